@@ -1,0 +1,1 @@
+"""The `fce` command. Each command imports what it needs when it runs, so that start-up is quick."""

@@ -1,0 +1,42 @@
+"""The entry point, and the one place where an error becomes a message."""
+
+import os
+import sys
+
+import typer
+
+from fce_cli import data, inspecting, predicting, studies, training
+from fce_core.errors import FceError
+
+app = typer.Typer(
+    help="Train, evaluate and serve breast histopathology classifiers. Start with `fce demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    training.demo,
+    data.fetch,
+    data.prepare,
+    training.run,
+    training.resume,
+    inspecting.runs,
+    inspecting.show,
+    inspecting.report,
+    inspecting.compare,
+    training.evaluate,
+    training.fit_hybrids,
+    predicting.predict,
+    studies.study,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    try:
+        app(prog_name="fce")
+    except (FceError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,86 @@
+"""`fce study`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fce_cli import options
+from fce_cli.output import print_json, print_table, print_wrapped, say
+from fce_core.errors import FceError
+from fce_core.phrases import counted
+
+
+def study(
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME",
+            help="ablation, attention, losses, lambda, backbones, hybrids, leakage or a file.",
+        ),
+    ],
+    data: options.Data,
+    settings: options.Settings = None,
+    seeds: Annotated[str | None, Option(metavar="0,1,2", help="In place of the study's.")] = None,
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="AXIS=A,B", help="Keep these values of an axis. Repeatable."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and start none.")] = False,
+    out: Annotated[
+        Path | None, Option(help="The folder for the tables and the plot. By default, in FCE_HOME.")
+    ] = None,
+    labels: options.Labels = None,
+    patient_pattern: options.PatientPattern = None,
+    fold_files: options.FoldFiles = None,
+    json: options.Json = False,
+) -> None:
+    """Run a grid of runs, and end in one table. Run it again to finish what is left."""
+    from fce_cli.views import print_audit
+    from fce_core.pipeline.prepare import prepare
+    from fce_core.pipeline.studies import cell_state, export_study
+    from fce_core.recipes import parse_settings
+    from fce_core.storage.store import open_store
+    from fce_core.studies import tables
+    from fce_core.studies.study import load_study
+    from flows.server import prefect_server
+
+    kept: dict[str, list[str]] = {}
+    for axis, _, values in (text.partition("=") for text in only or []):
+        kept.setdefault(axis.strip(), []).extend(value.strip() for value in values.split(","))
+    study = load_study(name, parse_settings(settings or []), seeds and seeds.split(","), kept)
+    store = open_store()
+    preparation = prepare(store, data, options.source_options(labels, patient_pattern, fold_files))
+    print_audit(preparation, sys.stderr)
+
+    if dry_run:
+        states = [cell_state(store, preparation, cell) for cell in study.cells()]
+        if json:
+            print_json({"study": study.name, "rows": states})
+        else:
+            rows = [
+                [*s.labels.values(), str(s.seed), s.status, s.reason or s.run or ""] for s in states
+            ]
+            print_table([[*study.axes, "seed", "status", ""], *rows])
+            say(f"\n{counted(sum(s.status in ('to run', 'failed') for s in states), 'run')} to go.")
+        return
+
+    with prefect_server():
+        from flows import studies
+
+        result = studies.study(preparation.dataset_id, study)
+    safe_name = re.sub(r"\W+", "-", study.name)
+    out = out or store.home / "studies" / f"{safe_name}-{preparation.dataset_id}"
+    export_study(result, out)
+    if json:
+        print_json(dict(result) | {"folder": out})
+    else:
+        say()
+        print_wrapped(" ".join(tables.caption(result)))
+        say()
+        print_table(tables.table(result, result.rows))
+        say(f"\nThe plot and the tables, as Markdown, CSV and LaTeX, are in {out}")
+    if not any(row.runs for row in result.rows):
+        raise FceError(f"No cell of the study finished: {result.rows[0].reason}")

@@ -1,0 +1,187 @@
+"""The commands that run flows: `run`, `demo`, `resume`, `evaluate` and `fit-hybrids`."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from fce_cli import options
+from fce_cli.output import print_json, print_wrapped, say
+from fce_core.errors import FceError
+from fce_core.phrases import counted, listing
+
+if TYPE_CHECKING:
+    from fce_core.data.sources import SourceOptions
+    from fce_core.recipes import Recipe
+
+
+def run(
+    data: options.Data,
+    recipe: Annotated[
+        str, Option(metavar="NAME|FILE", help="default, probe, fce-paper, ecsanet-paper or a file.")
+    ] = "default",
+    task: Annotated[
+        Literal["binary", "subtype"] | None, Option(help="For BreakHis. Binary by default.")
+    ] = None,
+    magnification: Annotated[str | None, Option(help="Such as 40. All by default.")] = None,
+    protocol: Annotated[
+        Literal["patient", "image", "official"] | None,
+        Option(help="How to split. By patient, unless the data has its own split or no patients."),
+    ] = None,
+    folds: Annotated[int | None, Option(help="Cross-validate, and serve the ensemble.")] = None,
+    test_site: Annotated[str | None, Option(help="Hold out this whole site for the test.")] = None,
+    positive_class: Annotated[str | None, Option(help="The class that sensitivity is of.")] = None,
+    seed: Annotated[int | None, Option(help="Decides the split and training.")] = None,
+    settings: options.Settings = None,
+    labels: options.Labels = None,
+    name: options.Name = None,
+    patient_pattern: options.PatientPattern = None,
+    fold_files: options.FoldFiles = None,
+    layout: options.Layout = "auto",
+    json: options.Json = False,
+) -> None:
+    """Prepare the data, train, fit the hybrid heads, evaluate and store the model."""
+    from fce_core.recipes import load_recipe, parse_settings
+
+    given = {
+        "task": task,
+        "magnification": magnification,
+        "protocol": protocol,
+        "folds": folds,
+        "test_site": test_site,
+        "positive_class": positive_class,
+        "seed": seed,
+    }
+    fields = {k: v for k, v in given.items() if v is not None} | parse_settings(settings or [])
+    source = options.source_options(labels, patient_pattern, fold_files, layout)
+    _report(_run(data, load_recipe(recipe, **fields), source, name), json)
+
+
+def demo(settings: options.Settings = None, json: options.Json = False) -> None:
+    """Run the whole pipeline on synthetic images that it draws."""
+    from fce_core.data.synthetic import draw_dataset
+    from fce_core.recipes import load_recipe, parse_settings
+    from fce_core.storage.store import open_store
+
+    small = {"name": "demo", "image_size": 96, "crop_share": 0.75, "epochs": 4}
+    recipe = load_recipe("default", **small | parse_settings(settings or []))
+    say("Drawing synthetic H&E-like images of made-up patients.", sys.stderr)
+    folder = draw_dataset(open_store().home / "demo")
+    example = shlex.quote(str(min(folder.glob("*.png"))))
+    _report(_run(str(folder), recipe, None, "demo"), json, example)
+
+
+def resume(run: options.Run = "latest", json: options.Json = False) -> None:
+    """Continue an interrupted or failed run from its last checkpoint."""
+    from fce_core.storage.runs import find_run
+    from fce_core.storage.store import open_store
+    from flows.server import prefect_server
+
+    found = find_run(open_store(), run)
+    if found.status != "finished":
+        with prefect_server():
+            from flows import pipeline
+
+            pipeline.resume(found.id)
+    _report(found.id, json)
+
+
+def fit_hybrids(
+    run: options.Run = "latest",
+    grid_search: Annotated[bool, Option(help="Search each head's settings.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Fit a run's six hybrid heads again, and score them."""
+    from fce_core.storage.runs import find_run
+    from fce_core.storage.store import open_store
+    from flows.server import prefect_server
+
+    found = find_run(open_store(), run)
+    with prefect_server():
+        from flows import pipeline
+
+        pipeline.fit_hybrids(found.id, grid_search)
+    _report(found.id, json)
+
+
+def evaluate(
+    run: options.Run,
+    data: options.Data,
+    include_seen: Annotated[
+        bool, Option("--include-seen", help="Also score the patients that the model trained on.")
+    ] = False,
+    labels: options.Labels = None,
+    patient_pattern: options.PatientPattern = None,
+    layout: options.Layout = "auto",
+    json: options.Json = False,
+) -> None:
+    """Score a stored model on another dataset, and name what it has seen before."""
+    from fce_cli.views import print_audit, print_evaluation
+    from fce_core.pipeline.prepare import prepare
+    from fce_core.storage.runs import find_run
+    from fce_core.storage.store import open_store
+    from flows.server import prefect_server
+
+    store = open_store()
+    found = find_run(store, run)
+    preparation = prepare(
+        store, data, options.source_options(labels, patient_pattern, None, layout)
+    )
+    print_audit(preparation, sys.stderr)
+    with prefect_server():
+        from flows import pipeline
+
+        result = pipeline.evaluate(found.id, preparation.dataset_id, include_seen)
+    assert result is not None
+    if json:
+        overall = result.evaluation.overall.model_dump() if result.evaluation else {}
+        print_json({key: overall.get(key, {}) for key in ("metrics", "intervals")} | dict(result))
+        return
+    for noun, seen in (("patient", result.seen_patients), ("image", result.seen_images)):
+        if seen:
+            print_wrapped(
+                f"Trained or tuned on {counted(len(seen), noun)}: {listing(seen, 50 if noun == 'patient' else 5)}.",
+                "! ",
+            )
+    if result.evaluation is None:
+        raise FceError(
+            "The model has seen every patient of this dataset, so nothing is left to score."
+        )
+    if result.left_out:
+        say(f"! Left out of the scores: {counted(result.left_out, 'image')} of those patients.")
+    if absent := result.evaluation.overall.absent_classes:
+        say(f"! No image is of {listing(absent)}, so the means leave that out.")
+    print_evaluation(result.evaluation, result.protocol_note, full=True)
+
+
+def _run(data: str, recipe: "Recipe", source: "SourceOptions | None", name: str | None) -> str:
+    from fce_cli.views import print_audit
+    from fce_core.pipeline.prepare import prepare
+    from fce_core.pipeline.start import plan_run
+    from fce_core.storage.store import open_store
+    from flows.server import prefect_server
+
+    # The data and the split are settled first, so that a mistake does not wait for a server.
+    store = open_store()
+    preparation = prepare(store, data, source, name)
+    print_audit(preparation, sys.stderr)
+    plan_run(store, preparation, recipe)
+    with prefect_server():
+        from flows import pipeline
+
+        return pipeline.run(preparation.dataset_id, recipe)
+
+
+def _report(run: str, json: bool, example: str = "IMAGE_OR_FOLDER") -> None:
+    from fce_cli.views import print_run
+    from fce_core.pipeline.summaries import summarise
+    from fce_core.storage.store import open_store
+
+    summary = summarise(open_store(), run)
+    if json:
+        print_json(summary)
+    else:
+        say()
+        print_run(summary)
+        say(f"\nNext: fce predict {example} --model {run}\n      fce show {run}")

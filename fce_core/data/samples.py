@@ -1,0 +1,91 @@
+"""The records that describe a dataset."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import PurePosixPath
+from typing import Literal
+
+from fce_core.fingerprint import fingerprint
+
+Side = Literal["train", "validation", "test"]
+SIDES: tuple[Side, ...] = ("train", "validation", "test")
+
+SIDE_SPELLINGS: dict[str, Side] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
+}
+
+ProblemKind = Literal[
+    "unreadable",
+    "too_large",
+    "whole_slide",
+    "blank",
+    "missing",
+    "unlabelled",
+    "misfiled",
+    "duplicate",
+    "conflicting_labels",
+    "several_labels",
+    "few_patients",
+]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that the audit found. `path` is empty where it concerns no one file."""
+
+    kind: ProblemKind
+    path: str
+    detail: str
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.kind.replace("_", " "), self.path, self.detail)))
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One image: what its source says of it and, once it is read, what it holds."""
+
+    image: str  # path from the source's root, with forward slashes
+    label: str
+    subtype: str | None = None
+    patient: str | None = None
+    slide: str | None = None
+    site: str | None = None
+    scanner: str | None = None
+    magnification: str | None = None
+    split: Side | None = None  # from a sheet's split column, or from train/ and test/ folders
+    official: tuple[Side | None, ...] = ()  # its side in each official fold
+    digest: str = ""  # of the file
+    pixels: str = ""  # of the decoded image, so equal across lossless formats
+    width: int = 0
+    height: int = 0
+    group: str = ""  # patients who share an image are one group, and a split never parts one
+
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(self.image).name
+
+
+def in_canonical_order(samples: Iterable[Sample]) -> list[Sample]:
+    """Sorted by nothing that moving the files would change."""
+    return sorted(samples, key=lambda s: (s.file_name, s.digest, s.label, s.patient or "", s.image))
+
+
+def version_id(samples: Sequence[Sample]) -> str:
+    """The content address of a dataset: its files' bytes, names and annotations, not its folders."""
+    return fingerprint([astuple(replace(s, image=s.file_name)) for s in samples])
+
+
+def folded(text: str) -> str:
+    """A key that ignores letter case and the way an accent is encoded."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def parse_magnification(text: str) -> str | None:
+    """'40' for '40X', 'x40', '40 ×' or '40.0'; None for what is no magnification."""
+    match = re.fullmatch(r"[x×]?\s*(\d+(?:[.,]\d{1,2})?)\s*[x×]?", text.strip(), re.IGNORECASE)
+    return f"{float(match[1].replace(',', '.')):g}" if match else None

@@ -1,0 +1,60 @@
+"""Choosing the device, and the precision that pays on it."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+from torch import nn
+
+from fce_core.errors import FceError
+from fce_core.models.complexity import count_parameters
+
+# On a CPU, bfloat16 speeds up dense layers and slows the backward pass of depthwise ones.
+# Networks below this size, such as plain EfficientNet-B0, lose by it.
+_CPU_MIXED_PARAMETERS = 15_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """CUDA when present, else MPS, else the CPU."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    device = torch.device(next(filter(present.get, present)) if name == "auto" else name)
+    if not present[device.type] or (device.index or 0) >= max(1, torch.cuda.device_count()):
+        raise FceError(f"This machine has no device '{name}'. Use --set device=auto.")
+    if device.type == "cpu":
+        _keep_freed_memory()
+    return device
+
+
+def mixed_dtype(device: torch.device, network: nn.Module, precision: str) -> torch.dtype | None:
+    """The type to train in under autocast, or None for float32."""
+    if precision == "float32":
+        return None
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    if precision == "mixed":
+        return torch.bfloat16
+    abilities = torch.cpu.get_capabilities()
+    native = device.type == "cpu" and any(abilities.get(a) for a in ("avx512_bf16", "amx_bf16"))
+    large = count_parameters(network) > _CPU_MIXED_PARAMETERS
+    return torch.bfloat16 if native and large else None
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple MPS"
+    cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
+    return f"{cpu}, {torch.get_num_threads()} threads"
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc gives each large tensor back to the kernel, which then zeroes it for the next one."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

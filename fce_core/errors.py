@@ -1,0 +1,9 @@
+"""The error that a user can act on."""
+
+
+class FceError(Exception):
+    """A failure whose message names the cause and the way out. It is shown with no traceback."""
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) if isinstance(error, FceError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""Metrics, intervals, comparisons and reports, all derived from per-image predictions."""

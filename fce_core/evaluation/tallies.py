@@ -1,0 +1,99 @@
+"""Counts for each patient, from which a metric follows under any weighting of the patients."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fce_core.evaluation.predictions import Predictions
+
+# More groups than this are pooled at random, which keeps their variance and bounds the work.
+_MOST_POOLS = 256
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Counts over a whole test set. The first axis runs over weightings of its patients."""
+
+    confusion: NDArray  # (W, true class, predicted class)
+    concordant: NDArray  # (W, C): pairs in which the class's own image scores higher; ties half
+    recognition: NDArray  # (W, 2): the sum of the patients' accuracies, and the patients
+    votes: NDArray  # (W, 2): votes that are right, and votes
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The majority answer for one patient's images of one class. A patient may have two."""
+
+    patient: str
+    label: str
+    images: int
+    correct: int
+    predicted: str
+
+
+class Tallies:
+    """The counts of each pool of groups. Up to 256 groups, a pool is one group."""
+
+    def __init__(self, predictions: Predictions) -> None:
+        names, group_of = np.unique([s.group for s in predictions.samples], return_inverse=True)
+        self.pools = min(len(names), _MOST_POOLS)
+        pool_of = (np.random.default_rng(0).permutation(len(names)) % self.pools)[group_of]
+        classes, targets = len(predictions.classes), predictions.targets
+
+        self.images = np.zeros((len(names), classes))  # of each class in each group
+        np.add.at(self.images, (group_of, targets), 1)
+        self._confusion = np.zeros((self.pools, classes, classes))
+        np.add.at(self._confusion, (pool_of, targets, predictions.predicted), 1)
+        self._concordant = np.stack(
+            [
+                _concordant(predictions.probabilities[:, c], targets == c, pool_of, self.pools)
+                for c in range(classes)
+            ]
+        )
+
+        pool = dict(zip((s.patient for s in predictions.samples), pool_of, strict=True))
+        self._votes, self._recognition = np.zeros((2, self.pools, 2))
+        answers: dict[str, NDArray] = defaultdict(lambda: np.zeros(2))
+        for vote in patient_votes(predictions):
+            self._votes[pool[vote.patient]] += (vote.predicted == vote.label, 1)
+            answers[vote.patient] += (vote.correct, vote.images)
+        for patient, (correct, images) in answers.items():
+            self._recognition[pool[patient]] += (correct / images, 1)
+
+    def totals(self, weights: NDArray | None = None) -> Totals:
+        """`weights` is (W, pools). Without it, every patient counts once."""
+        weights = np.ones((1, self.pools)) if weights is None else weights
+        return Totals(
+            confusion=np.tensordot(weights, self._confusion, axes=1),
+            concordant=np.stack([(weights @ c * weights).sum(1) for c in self._concordant], axis=1),
+            recognition=weights @ self._recognition,
+            votes=weights @ self._votes,
+        )
+
+
+def patient_votes(predictions: Predictions) -> list[Vote]:
+    """A tie goes to the class with the higher mean probability. Empty without patient ids."""
+    rows = defaultdict(list)
+    for row, sample in enumerate(predictions.samples):
+        if sample.patient:
+            rows[sample.patient, sample.label].append(row)
+    votes = []
+    for (patient, label), own in sorted(rows.items()):
+        counts = np.bincount(predictions.predicted[own], minlength=len(predictions.classes))
+        winner = (counts + predictions.probabilities[own].mean(axis=0) / 2).argmax()
+        correct = int(counts[predictions.classes.index(label)])
+        votes.append(Vote(patient, label, len(own), correct, predictions.classes[winner]))
+    return votes
+
+
+def _concordant(scores: NDArray, positive: NDArray, pool_of: NDArray, pools: int) -> NDArray:
+    """[a, b]: the pairs of a positive from pool a and a negative from pool b that rank rightly."""
+    pairs = np.zeros((pools, pools))
+    own, own_pools = scores[positive], pool_of[positive]
+    for pool in np.unique(pool_of[~positive]):
+        others = np.sort(scores[~positive & (pool_of == pool)])
+        below = (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2
+        pairs[:, pool] = np.bincount(own_pools, below, minlength=pools)
+    return pairs

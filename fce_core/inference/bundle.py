@@ -1,0 +1,119 @@
+"""The model bundle: a folder that holds everything prediction needs, and no pickle.
+
+`bundle.json` describes the model and names the other files. Each of those is named by its SHA-256:
+a network's weights as safetensors, and a hybrid head as skops.
+"""
+
+import json
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import BaseModel, Field, ValidationError
+from sklearn.pipeline import Pipeline
+
+from fce_core.data.preprocessing import Preprocessing
+from fce_core.errors import FceError
+from fce_core.fingerprint import file_digest
+from fce_core.models.factory import Architecture, build
+from fce_core.models.network import Network
+
+FORMAT_VERSION = 1
+MANIFEST = "bundle.json"
+
+# What the six heads hold beyond the types that skops trusts by default. Nothing else is loaded.
+_TRUSTED = [
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.tree._tree.Tree",
+]
+
+# Gives the local path of the bundle's file with this name, wherever the bundle is stored.
+Locate = Callable[[str], Path]
+
+
+class Member(BaseModel):
+    """One fold's model."""
+
+    architecture: Architecture
+    preprocessing: Preprocessing
+    weights: str = Field(pattern=r"^[0-9a-f]{64}\.safetensors$")
+    heads: dict[str, str] = {}
+    head: str  # the one that is served
+    head_reason: str
+
+    @property
+    def head_names(self) -> list[str]:
+        return ["network"] * bool(self.architecture.num_classes) + list(self.heads)
+
+
+class Bundle(BaseModel):
+    format_version: int = FORMAT_VERSION
+    run: str
+    classes: list[str]
+    positive_class: str | None
+    protocol: str
+    synthetic: bool
+    members: list[Member]
+
+    @classmethod
+    def read(cls, locate: Locate) -> "Bundle":
+        path = locate(MANIFEST)
+        try:
+            content = json.loads(path.read_bytes())
+            if (version := content["format_version"]) > FORMAT_VERSION:
+                raise FceError(
+                    f"{path} has format version {version}, and this FCE reads up to "
+                    f"{FORMAT_VERSION}. Upgrade FCE."
+                )
+            return cls.model_validate(content)
+        except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
+            raise _damaged(path) from error
+
+
+def save_network(network: Network, scratch: Path) -> Path:
+    """Write the weights under `scratch`, with the name that they have in a bundle."""
+    state = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+    safetensors.torch.save_file(state, path := scratch / "new.safetensors")
+    return _named_by_content(path)
+
+
+def load_network(member: Member, locate: Locate) -> Network:
+    network = build(member.architecture)
+    network.load_state_dict(safetensors.torch.load_file(_verified(locate, member.weights)))
+    return network
+
+
+def save_head(head: Pipeline, scratch: Path) -> Path:
+    import skops.io  # takes a second, which a network's own head need not wait for
+
+    skops.io.dump(head, path := scratch / "new.skops", compression=zipfile.ZIP_STORED)
+    return _named_by_content(path)
+
+
+def load_head(member: Member, name: str, locate: Locate) -> Pipeline:
+    import skops.io
+
+    path = _verified(locate, member.heads[name])
+    try:
+        return skops.io.load(path, trusted=_TRUSTED)
+    except skops.io.exceptions.UntrustedTypesFoundException as error:
+        raise FceError(f"{path} holds more than a hybrid head, so it was not loaded.") from error
+
+
+def _named_by_content(path: Path) -> Path:
+    return path.replace(path.with_stem(file_digest(path)))
+
+
+def _verified(locate: Locate, name: str) -> Path:
+    path = locate(name)
+    if not path.is_file() or file_digest(path) != Path(name).stem:
+        raise _damaged(path)
+    return path
+
+
+def _damaged(path: Path) -> FceError:
+    return FceError(f"The model's file {path} is missing or damaged. Restore it, or train again.")

@@ -1,0 +1,27 @@
+"""Turning a reference into a model that predicts."""
+
+from pathlib import Path
+
+from fce_core.errors import FceError
+from fce_core.inference.bundle import MANIFEST
+from fce_core.inference.predictor import Predictor
+
+
+def load_model(ref: str | Path | None = None, device: str = "auto") -> Predictor:
+    """The model of a run, or of a bundle's folder. Without `ref`, the newest finished run's."""
+    if ref is not None:
+        path = Path(ref).expanduser()
+        folder = path.parent if path.name == MANIFEST else path
+        if (folder / MANIFEST).is_file():
+            return Predictor(folder.joinpath, device)
+        if len(path.parts) > 1 or isinstance(ref, Path):
+            raise FceError(f"{ref} is not a model bundle: it has no {MANIFEST}.")
+
+    # A bundle's path needs no database, so that is imported only now.
+    from fce_core.pipeline.models import model_of
+    from fce_core.storage.runs import default_run, find_run
+    from fce_core.storage.store import open_store
+
+    store = open_store()
+    run = default_run(store) if ref is None else find_run(store, ref)
+    return model_of(store, run, device)

@@ -1,0 +1,1 @@
+"""Networks: attention layers, the two papers' models, and any timm backbone."""

@@ -1,0 +1,176 @@
+"""Building a network by name, with its pretrained weights."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from pydantic import BaseModel
+from timm.models import parse_model_name, resolve_model_input_args
+from torch import nn
+
+from fce_core.errors import FceError
+from fce_core.models import ecsanet, fce_efficientnet
+from fce_core.models.network import Network
+from fce_core.phrases import suggest
+
+_OWN_BACKBONES = {"fce_efficientnet_b0": fce_efficientnet.BACKBONE, "ecsanet": ecsanet.BACKBONE}
+
+# timm warns of the classifier weights that we leave out on purpose, and the hub of having no token.
+logging.getLogger("timm").setLevel(logging.ERROR)
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+
+class Architecture(BaseModel):
+    """All that it takes to build a network again, with no model hub."""
+
+    name: str
+    num_classes: int
+    attention: str = "multiscale_ela"
+    keep_se: bool = False
+    backbone: str  # timm's name for the architecture
+    config: dict[str, Any]  # timm's description of the pretrained weights
+    arguments: dict[str, Any]
+
+    @property
+    def has_fixed_size(self) -> bool:
+        return bool(self.config.get("fixed_input_size"))
+
+    def sized(self, height: int, width: int) -> "Architecture":
+        """For inputs of this size, which a vision transformer must know in advance."""
+        size = {"img_size": [height, width]} if self.has_fixed_size else {}
+        return self.model_copy(update={"arguments": self.arguments | size})
+
+
+def create_model(
+    name: str,
+    num_classes: int = 2,
+    pretrained: bool = True,
+    *,
+    weights: str | Path | None = None,
+    attention: str = "multiscale_ela",
+    keep_se: bool = False,
+) -> Network:
+    """Build `fce_efficientnet_b0`, `ecsanet`, or any timm or `hf-hub:` model.
+
+    `weights` is a local file with the backbone's pretrained weights, used in place of the hub's.
+    `attention` and `keep_se` apply to `fce_efficientnet_b0`.
+
+    >>> model = create_model("fce_efficientnet_b0", num_classes=8, pretrained=False)
+    >>> sum(p.numel() for p in model.parameters())
+    49960376
+    """
+    return build(describe(name, num_classes, attention, keep_se), pretrained, weights)
+
+
+def describe(
+    name: str, num_classes: int, attention: str = "multiscale_ela", keep_se: bool = False
+) -> Architecture:
+    timm_name = _OWN_BACKBONES.get(name, name)
+    if parse_model_name(timm_name)[0]:
+        with _fetching(name):
+            arguments = resolve_model_input_args(timm_name)
+    else:
+        _check_name(timm_name)
+        arguments = resolve_model_input_args(timm_name)
+    return Architecture(
+        name=name,
+        num_classes=num_classes,
+        attention=attention,
+        keep_se=keep_se,
+        backbone=arguments.pop("model_name"),
+        config=arguments.pop("pretrained_cfg"),
+        arguments=arguments,
+    )
+
+
+def build(
+    architecture: Architecture, pretrained: bool = False, weights: str | Path | None = None
+) -> Network:
+    backbone: Any
+    if weights:
+        backbone = _from_file(architecture, Path(weights).expanduser())
+    elif pretrained:
+        with _fetching(architecture.name):
+            backbone = _backbone(architecture, pretrained=True)
+    else:
+        backbone = _backbone(architecture, pretrained=False)
+
+    classes = architecture.num_classes
+    if architecture.name == "fce_efficientnet_b0":
+        return fce_efficientnet.fce_efficientnet(
+            backbone, classes, architecture.attention, architecture.keep_se
+        )
+    if architecture.name == "ecsanet":
+        return ecsanet.ecsanet(backbone, classes)
+    return Network(backbone, _output_width(backbone), classes)
+
+
+def _check_name(name: str) -> None:
+    base, _, tag = name.partition(".")
+    if not timm.is_model(base):
+        valid = [*_OWN_BACKBONES, *timm.list_models()]
+    elif tag and name not in (valid := timm.list_pretrained(f"{base}.*")):
+        pass
+    else:
+        return
+    raise FceError(f"There is no model named '{name}'. {suggest(name, valid)}")
+
+
+def _backbone(architecture: Architecture, pretrained: bool, **config: str) -> nn.Module:
+    _check_name(architecture.backbone)
+    return timm.create_model(
+        architecture.backbone,
+        pretrained=pretrained,
+        pretrained_cfg=architecture.config | config,
+        checkpoint_path=None,
+        **architecture.arguments | {"num_classes": 0},
+    )
+
+
+def _output_width(backbone: nn.Module) -> int:
+    """Measured, because timm's `head_hidden_size` is not right for every model without a head."""
+    config: Any = backbone.pretrained_cfg
+    size = timm.models.get_model_input_config(backbone)["input_size"] or config["input_size"]
+    with torch.no_grad():
+        width = backbone.eval()(torch.zeros(1, *size)).shape[1]
+    backbone.train()
+    return int(width)
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's client, timm and the file reader share no base class
+        cause = str(error).strip().partition("\n")[0]
+        raise FceError(
+            f"Cannot fetch the pretrained weights of {name}: {cause}\n"
+            "Download the backbone's model.safetensors from huggingface.co on a machine that can, "
+            "and give it with --set weights=PATH."
+        ) from error
+
+
+def _from_file(architecture: Architecture, file: Path) -> nn.Module:
+    if not file.is_file():
+        raise FceError(f"The weights file {file} does not exist.")
+    wrong = f"{file} does not hold the weights of {architecture.backbone}"
+    with torch.random.fork_rng(devices=[]):
+        initial = _backbone(architecture, pretrained=False).state_dict()
+    try:
+        backbone = _backbone(architecture, pretrained=True, file=str(file))
+    except Exception as error:
+        raise FceError(f"{wrong}: {str(error).splitlines()[0]}") from error
+    # timm passes over missing weights once the classifier is dropped. Both networks were built
+    # from one random state, so a layer that the file lacks is still the same in both.
+    for key, value in backbone.state_dict().items():
+        if value.dim() > 1 and value.is_floating_point() and _left_random(value, initial[key]):
+            raise FceError(f"{wrong}: it has no '{key}'.")
+    return backbone
+
+
+def _left_random(value: torch.Tensor, initial: torch.Tensor) -> bool:
+    return value.equal(initial) and value.unique().numel() > value.numel() // 2

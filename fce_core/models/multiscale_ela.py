@@ -1,0 +1,58 @@
+"""Multiscale efficient local attention.
+
+From "Focal Cosine-Enhanced EfficientNetB0", Equations 1 to 7.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+KERNELS = (3, 7, 11)
+GROUPS = 16
+REDUCTION = 16
+
+
+class StripEncoder(nn.Module):
+    """Depthwise convolutions at three scales, each normalised, then mixed: (B, C, L) → (B, L, C)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(channels, channels, size, padding=size // 2, groups=channels, bias=False)
+            for size in KERNELS
+        )
+        self.norms = nn.ModuleList(nn.GroupNorm(GROUPS, channels) for _ in KERNELS)
+        # The paper's dense 1×1 convolution, written as the matrix product that it is.
+        self.mix = nn.Linear(len(KERNELS) * channels, channels)
+
+    def forward(self, strip: Tensor) -> Tensor:
+        scales = [n(conv(strip)) for conv, n in zip(self.convolutions, self.norms, strict=True)]
+        return self.mix(torch.cat(scales, dim=1).transpose(1, 2))
+
+
+class MultiscaleELA(nn.Module):
+    """`Y = X + X × Xh × Xw × gate`, for X of shape (B, C, H, W).
+
+    `Xh` and `Xw` encode the means over width and over height, and the gate is a two-layer
+    perceptron on the global average of `Xh × Xw`. With `start_as_identity`, `Xh` starts at zero,
+    so that adding the layer leaves a pretrained network as it was.
+    """
+
+    def __init__(self, channels: int, start_as_identity: bool = False) -> None:
+        super().__init__()
+        self.rows = StripEncoder(channels)
+        self.columns = StripEncoder(channels)
+        self.squeeze = nn.Linear(channels, channels // REDUCTION)
+        self.excite = nn.Linear(channels // REDUCTION, channels)
+        if start_as_identity:
+            nn.init.zeros_(self.rows.mix.weight)
+            nn.init.zeros_(self.rows.mix.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = self.rows(x.mean(dim=3))
+        columns = self.columns(x.mean(dim=2))
+        # The mean of an outer product is the product of the means.
+        pooled = rows.mean(dim=1) * columns.mean(dim=1)
+        gate = self.excite(F.relu(self.squeeze(pooled))).sigmoid()
+        attention = (rows * gate[:, None])[:, :, None] * columns[:, None]
+        return torch.addcmul(x, x, attention.permute(0, 3, 1, 2))

@@ -1,0 +1,28 @@
+"""Phrases that messages and tables share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a mistyped one, or some valid names."""
+    names = list(valid)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {listing(names)}." if names else ""
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """The first few items, and a count of the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 patient', '1,200 images'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def interval_text(interval: tuple[float, float] | None, unit: str = "patient") -> str:
+    return f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else f"too few {unit}s"

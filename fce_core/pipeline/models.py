@@ -1,0 +1,57 @@
+"""A run's model in the store, and its features for a split's images."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fce_core.data.samples import Sample
+from fce_core.errors import FceError
+from fce_core.fingerprint import fingerprint
+from fce_core.inference.bundle import MANIFEST, Bundle
+from fce_core.inference.predictor import Predictor
+from fce_core.storage import runs
+from fce_core.storage.datasets import image_paths
+from fce_core.storage.store import Store
+from fce_core.storage.tables import RunRow
+
+
+def has_model(store: Store, run: RunRow) -> bool:
+    return store.artifacts.exists(runs.bundle_key(run.id, MANIFEST))
+
+
+def model_of(store: Store, run: RunRow, device: str = "auto") -> Predictor:
+    if not has_model(store, run):
+        raise FceError(f"Run {run.id} has no model: its status is '{run.status}'.")
+    return Predictor(partial(runs.bundle_file, store, run.id), device)
+
+
+def save_bundle(store: Store, bundle: Bundle) -> None:
+    """Written after the files that it names, so a bundle that can be found is whole."""
+    manifest = bundle.model_dump_json(indent=1).encode()
+    store.artifacts.write(runs.bundle_key(bundle.run, MANIFEST), manifest)
+    runs.update_run(
+        store,
+        bundle.run,
+        head=", ".join(dict.fromkeys(member.head for member in bundle.members)),
+        head_reason="; ".join(dict.fromkeys(member.head_reason for member in bundle.members)),
+    )
+
+
+def stored_features(
+    store: Store, model: Predictor, fold: int, samples: Sequence[Sample]
+) -> NDArray:
+    """(N, D), extracted once for all heads.
+
+    The key is the weights and not the run, so a frozen backbone's features serve every fold, seed
+    and protocol.
+    """
+    member = model.bundle.members[fold - 1]
+    digests = [sample.digest for sample in samples]
+    key = f"features/{fingerprint(member.weights, member.preprocessing, digests)}.npy"
+    if not store.artifacts.exists(key):
+        features = model.extractor(fold - 1).read(image_paths(store, samples))
+        with store.artifacts.writing(key) as draft:
+            np.save(draft, features)
+    return np.load(store.artifacts.path(key), allow_pickle=False)

@@ -1,0 +1,84 @@
+"""Reading a source into an audited dataset version."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fce_core.data import archives, sources
+from fce_core.data.audit import audit
+from fce_core.data.groups import with_groups
+from fce_core.data.samples import Problem, Sample, in_canonical_order
+from fce_core.data.scanning import ImageFacts, scan
+from fce_core.data.sources import Annotated, SourceOptions
+from fce_core.errors import FceError
+from fce_core.progress import progress
+from fce_core.storage import datasets
+from fce_core.storage.store import Store
+from fce_core.storage.tables import PreparationRow
+
+_IMAGES_PER_COMMIT = 1000
+
+
+def prepare(
+    store: Store, data: str, options: SourceOptions | None = None, name: str | None = None
+) -> PreparationRow:
+    """Read the folder or archive at `data`, or else find the prepared dataset of that name."""
+    options = options or SourceOptions()
+    source = Path(data).expanduser().resolve()
+    if not data or not source.exists():
+        found = datasets.find_preparation(store, data)
+        if options != SourceOptions() or name:
+            raise FceError(
+                f"'{data}' is already prepared. To read it another way, give its source, "
+                f"{found.source}."
+            )
+        return found
+
+    with sources.opened(source, store.scratch) as root:
+        annotated = sources.annotate(root, options)
+        samples, skipped = _read(store, annotated)
+    if not samples:
+        raise FceError(f"No image in {data} is usable. {skipped[0].path}: {skipped[0].detail}.")
+    samples = with_groups(in_canonical_order(samples))
+    row = PreparationRow(
+        dataset_id=datasets.save_dataset(store, samples),
+        name=name or _name_of(source),
+        source=str(source),
+        options=options.model_dump(),
+        synthetic=annotated.synthetic,
+        audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
+    )
+    with store.session() as session:
+        session.add(row)
+    return row
+
+
+def _read(store: Store, annotated: Annotated) -> tuple[list[Sample], list[Problem]]:
+    known = datasets.known_images(store)
+    paths = {sample.image: annotated.paths[sample.image] for sample in annotated.samples}
+    results = scan(paths, known, partial(datasets.keep_image, store))
+    samples, skipped = [], []
+    new: list[ImageFacts] = []
+    with progress("Reading images", len(paths)) as report:
+        for done, (sample, found) in enumerate(zip(annotated.samples, results, strict=True), 1):
+            report(done)
+            if isinstance(found, Problem):
+                skipped.append(found)
+                continue
+            if found.digest not in known:
+                new.append(found)
+            if len(new) == _IMAGES_PER_COMMIT:
+                datasets.remember_images(store, new)
+                new = []
+            if found.blank:
+                skipped.append(Problem("blank", sample.image, "it is one colour throughout"))
+            else:
+                size = {"width": found.width, "height": found.height}
+                samples.append(replace(sample, digest=found.digest, pixels=found.pixels, **size))
+    datasets.remember_images(store, new)
+    return samples, skipped
+
+
+def _name_of(source: Path) -> str:
+    suffix = next((s for s in archives.SUFFIXES if source.name.lower().endswith(s)), "")
+    return source.name[: len(source.name) - len(suffix)]

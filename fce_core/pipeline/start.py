@@ -1,0 +1,98 @@
+"""Settling a recipe against a dataset, splitting it, and recording the run."""
+
+import secrets
+from dataclasses import dataclass
+
+from fce_core.data.groups import unit_of
+from fce_core.data.samples import Sample, folded
+from fce_core.data.splits import Split, SplitPlan, default_protocol
+from fce_core.data.tasks import classes_of, has_subtypes, select
+from fce_core.errors import FceError
+from fce_core.fingerprint import fingerprint
+from fce_core.phrases import counted, suggest
+from fce_core.recipes import Recipe
+from fce_core.storage.datasets import load_dataset
+from fce_core.storage.splits import recorded_split, split_id
+from fce_core.storage.store import Store
+from fce_core.storage.tables import PreparationRow, RunRow
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run that is ready to start: its recipe has nothing left for the data to decide."""
+
+    preparation: PreparationRow
+    recipe: Recipe
+    split: Split
+
+    @property
+    def split_id(self) -> str:
+        return split_id(self.preparation.dataset_id, self.split.plan)
+
+    @property
+    def fingerprint(self) -> str:
+        return run_fingerprint(self.split_id, self.recipe)
+
+
+def run_fingerprint(split: str, recipe: Recipe) -> str:
+    return fingerprint(split, recipe.model_dump(exclude={"name"}))
+
+
+def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
+    samples = load_dataset(store, preparation.dataset_id)
+    settled = {
+        "task": recipe.task or ("binary" if has_subtypes(samples) else None),
+        "protocol": recipe.protocol or default_protocol(samples, recipe.test_site),
+        "positive_class": _positive_class(recipe, select(samples, recipe.task)),
+    }
+    recipe = recipe.model_copy(update=settled)
+    fields = recipe.model_dump(include=set(SplitPlan.model_fields))
+    # 'binary' and no task both mean the dataset's own labels, so they share one split.
+    plan = SplitPlan(**fields | {"task": "subtype" if recipe.task == "subtype" else None})
+    return Plan(preparation, recipe, recorded_split(store, preparation, plan))
+
+
+def start_run(store: Store, plan: Plan, study: str | None = None) -> str:
+    run = RunRow(
+        id=f"r{secrets.token_hex(4)}",
+        status="running",
+        recipe=plan.recipe.model_dump(),
+        fingerprint=plan.fingerprint,
+        study=study,
+        preparation_id=plan.preparation.id,
+        dataset_id=plan.preparation.dataset_id,
+        dataset_name=plan.preparation.name,
+        synthetic=plan.preparation.synthetic,
+        split_id=plan.split_id,
+        protocol_note=_protocol_note(plan.split),
+    )
+    with store.session() as session:
+        session.add(run)
+    return run.id
+
+
+def _positive_class(recipe: Recipe, samples: list[Sample]) -> str | None:
+    classes = classes_of(samples)
+    if recipe.positive_class is None:
+        return "malignant" if len(classes) == 2 and "malignant" in classes else None
+    for name in classes:
+        if folded(name) == folded(recipe.positive_class):
+            return name
+    wanted = recipe.positive_class
+    raise FceError(f"There is no class '{wanted}' to be the positive. {suggest(wanted, classes)}")
+
+
+def _protocol_note(split: Split) -> str:
+    """What a score on this split means. It is shown wherever the score is."""
+    plan, unit = split.plan, unit_of(split.samples)
+    crossing = {group for fold in range(plan.folds) for group in split.crossing(fold + 1)}
+    both_sides = f"{counted(len(crossing), unit)} in both training and test"
+    if plan.test_site:
+        note = f"held-out site {plan.test_site}"
+    elif plan.protocol == "patient":
+        note = f"new {unit}s"
+    else:
+        note = f"{plan.protocol} split" + (f", {both_sides}" if unit != "image" else "")
+    if unit != "patient":
+        note += "; no patient ids, so a patient may be in both training and test"
+    return f"cross-validated ({plan.folds} folds), {note}" if plan.folds > 1 else note

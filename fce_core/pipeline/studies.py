@@ -1,0 +1,95 @@
+"""Planning a study's cells against the store, and recording its result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from fce_core.data.tasks import TooFewImages
+from fce_core.errors import FceError
+from fce_core.pipeline.start import plan_run
+from fce_core.pipeline.summaries import summarise
+from fce_core.recipes import Recipe
+from fce_core.reporting.charts import to_svg
+from fce_core.storage import runs
+from fce_core.storage.store import Store
+from fce_core.storage.tables import PreparationRow, StudyRow
+from fce_core.studies.plot import study_chart
+from fce_core.studies.results import Outcome, StudyResult, gather
+from fce_core.studies.study import Cell, Study
+from fce_core.studies.tables import FORMATS
+
+# Below this, one test image moves a score by ten points or more.
+MIN_IMAGES_AT_A_MAGNIFICATION = 50
+
+
+class CellState(BaseModel):
+    labels: dict[str, str]
+    seed: int
+    status: Literal["to run", "finished", "skipped", "failed"]
+    run: str | None = None  # finished, or to go on from
+    reason: str | None = None
+
+
+def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellState:
+    """Whether the cell can run on this dataset, and how far an earlier attempt at it got."""
+    state = CellState(labels=cell.labels, seed=cell.recipe.seed, status="to run")
+    try:
+        _require_enough_images(preparation, cell.recipe)
+        plan = plan_run(store, preparation, cell.recipe)
+    except FceError as error:
+        return state.model_copy(update={"status": "skipped", "reason": str(error)})
+    if run := runs.latest_like(store, plan.fingerprint):
+        state.run = run.id
+        if run.status in ("finished", "failed"):
+            state.status, state.reason = run.status, run.error  # type: ignore[assignment]
+    return state
+
+
+def record_study(
+    store: Store, study: Study, preparation: PreparationRow, states: Sequence[CellState]
+) -> StudyResult:
+    outcomes = [
+        Outcome(cell, "finished", summarise(store, state.run))
+        if state.status == "finished" and state.run
+        else Outcome(cell, "skipped" if state.status == "skipped" else "failed", None, state.reason)
+        for cell, state in zip(study.cells(), states, strict=True)
+    ]
+    rows, class_rows = gather(study, outcomes)
+    result = StudyResult(
+        study=study.name,
+        description=study.description,
+        dataset=preparation.dataset_id,
+        dataset_name=preparation.name,
+        images=preparation.audit["images"],
+        synthetic=preparation.synthetic,
+        seeds=study.seeds,
+        settings={key: str(value) for key, value in study.settings.items()},
+        metrics=study.metrics,
+        sizes=study.sizes,
+        gap_to=study.gap_to,
+        paper_source=study.paper.source if study.paper else None,
+        rows=rows,
+        class_rows=class_rows,
+    )
+    with store.session() as session:
+        content = result.model_dump(mode="json")
+        session.add(StudyRow(name=study.name, dataset_id=preparation.dataset_id, result=content))
+    return result
+
+
+def export_study(result: StudyResult, folder: Path) -> None:
+    """Write the tables in every format, and the plot."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, rows in (("table", result.rows), ("classes", result.class_rows)):
+        for suffix, render in FORMATS.items() if rows else ():
+            (folder / f"{name}.{suffix}").write_text(render(result, rows), encoding="utf-8")
+    (folder / "plot.svg").write_text(to_svg(study_chart(result)), encoding="utf-8")
+
+
+def _require_enough_images(preparation: PreparationRow, recipe: Recipe) -> None:
+    if recipe.magnification:
+        images = preparation.audit["magnifications"].get(recipe.magnification, 0)
+        if images < MIN_IMAGES_AT_A_MAGNIFICATION:
+            raise TooFewImages(f"too few images at {recipe.magnification}× ({images})")

@@ -1,0 +1,108 @@
+"""The fields of a recipe. The command line, recipe files and Prefect's form all fill these."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from fce_core.data.samples import parse_magnification
+from fce_core.data.tasks import Task
+
+Protocol = Literal["patient", "image", "official"]
+Head = Literal["network", "logistic", "lda", "svm", "knn", "tree", "naive_bayes"]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _field(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
+
+
+class Recipe(BaseModel):
+    """Unset fields have the values of the `default` recipe."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    name: str = _field("default", "What the run is listed as.")
+    seed: int = _field(0, "Decides the split and all that is random in training.", ge=0, lt=2**31)
+
+    task: Task | None = _field(None, "For BreakHis: binary (if unset) or subtype.")
+    magnification: str | None = _field(None, "One magnification, such as 40. All if unset.")
+    positive_class: str | None = _field(None, "The class that sensitivity refers to.")
+    protocol: Protocol | None = _field(
+        None, "How to split. If unset: a given split, else by patient, else by image."
+    )
+    folds: int = _field(1, "Above 1, cross-validate and serve the folds' ensemble.", ge=1, le=20)
+    test_site: str | None = _field(None, "Test on this whole site, and train on the others.")
+    validation_share: Share = _field(0.1, "Share of the data for validation.")
+    test_share: Share = _field(0.2, "Share of the data for the test.")
+
+    model: str = _field("fce_efficientnet_b0", "That, ecsanet, or any timm or hf-hub: model.")
+    pretrained: bool = _field(True, "Start from the backbone's pretrained weights.")
+    weights: str | None = _field(None, "A local file with the backbone's pretrained weights.")
+    attention: Literal["multiscale_ela", "cbam", "coordinate", "eca", "se"] = _field(
+        "multiscale_ela", "The attention layer of fce_efficientnet_b0."
+    )
+    keep_se: bool = _field(True, "Add that layer after squeeze-and-excitation, not in its place.")
+    frozen: bool = _field(False, "Train no network: fit the hybrid heads on the backbone as it is.")
+
+    image_size: int = _field(224, "Side of a training crop, in pixels.", ge=32, le=2048)
+    crop_share: float = _field(0.7, "image_size over the resized short side.", ge=0.1, le=1)
+    whole_field: bool = _field(True, "Score the whole image, not its central crop.")
+    stain: Literal["reinhard", "macenko"] | None = _field(None, "Stain normalisation.")
+
+    crop: Literal["centre", "random", "random_resized"] = _field("random", "Where crops are cut.")
+    flips: bool = _field(True, "Flip training crops both ways at random.")
+    rotation: float = _field(180, "Largest rotation, in degrees.", ge=0, le=180)
+    shift: float = _field(0, "Largest shift, as a share of the crop.", ge=0, le=1)
+    zoom: float = _field(0.15, "Scale by between 1 − zoom and 1 + zoom.", ge=0, lt=1)
+    shear: float = _field(0, "Largest shear, in degrees.", ge=0, le=45)
+    stain_jitter: float = _field(0.2, "Largest change in each stain's strength.", ge=0, lt=1)
+    sampling: Literal["shuffle", "augmix", "patients"] = _field(
+        "patients",
+        "Each image once; rare subtypes topped up with AugMix copies; or patients equally often.",
+    )
+    repeats: int = _field(1, "Passes over the training images in one epoch.", ge=1, le=100)
+
+    loss: Literal["focal_cosine", "focal", "cross_entropy"] = _field("focal_cosine", "The loss.")
+    class_weights: bool = _field(True, "Weigh class i by N / (classes × N_i).")
+    gamma: float = _field(2, "The focal exponent γ.", ge=0)
+    balance: float = _field(0.4, "λ, the focal term's share of the focal cosine loss.", ge=0, le=1)
+    optimizer: Literal["adamw", "adam", "sgd"] = _field("adamw", "SGD has a momentum of 0.9.")
+    lr: float = _field(5e-4, "Learning rate; its peak under one_cycle.", gt=0)
+    weight_decay: float = _field(0.01, "Weight decay.", ge=0)
+    scheduler: Literal["one_cycle", "plateau"] = _field("one_cycle", "The rate's schedule.")
+    plateau_patience: int = _field(5, "Epochs with no gain before the rate falls tenfold.", ge=0)
+    epochs: int = _field(10, "Most epochs.", ge=1)
+    batch_size: int = _field(16, "Images in a training batch.", ge=2)
+    early_stop: int | None = _field(None, "Stop after so many epochs with no gain.", ge=1)
+    max_minutes: float | None = _field(None, "Cap on training time, over all folds.", gt=0)
+    device: str = _field(
+        "auto", "auto, cpu, mps, cuda or cuda:N.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"
+    )
+    precision: Literal["auto", "mixed", "float32"] = _field("auto", "Precision in training.")
+
+    head: Head = _field("network", "The head that is served unless another is chosen.")
+    choose_head: bool = _field(True, "Choose the head on held-back patients, if there are enough.")
+    grid_search: bool = _field(False, "Search each hybrid head's settings on the training data.")
+
+    @field_validator("magnification")
+    @classmethod
+    def _one_spelling(cls, text: str | None) -> str | None:
+        if text is None or text.lower() == "all":
+            return None
+        if magnification := parse_magnification(text):
+            return magnification
+        raise ValueError("should be a number such as 40, or 'all'")
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.validation_share + self.test_share > 0.9:
+            raise ValueError("validation_share and test_share must leave a tenth for training")
+        if self.frozen and self.head == "network":
+            raise ValueError("a frozen backbone has no head of its own; set head=logistic")
+        if self.frozen and self.model in ("fce_efficientnet_b0", "ecsanet"):
+            raise ValueError(f"{self.model} has untrained layers, so it cannot be frozen")
+        if self.test_site and (self.folds > 1 or self.protocol not in (None, "patient")):
+            raise ValueError("test_site makes its own split, so leave out folds and protocol")
+        return self

@@ -1,0 +1,104 @@
+"""Charts as Vega-Lite specifications, which a report renders and a page shows interactively."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fce_core.evaluation.curves import Curve, CurveKind
+from fce_core.training.history import Epoch
+
+Chart = dict[str, Any]
+
+_AXES = {
+    "roc": ("ROC", "1 − specificity", "Sensitivity"),
+    "precision_recall": ("Precision and recall", "Recall", "Precision"),
+    "reliability": ("Reliability", "Confidence", "Share that is right"),
+}
+_LEGEND = {"orient": "bottom", "columns": 2, "title": None, "labelLimit": 260}
+
+
+def encoding(field: str, kind: str = "quantitative", **options: Any) -> dict[str, Any]:
+    return {"field": field, "type": kind, **options}
+
+
+def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
+    title, x_title, y_title = _AXES[kind]
+    unit = {"domain": [0, 1]}
+    axes = {
+        "x": encoding("x", title=x_title, scale=unit),
+        "y": encoding("y", title=y_title, scale=unit),
+    }
+    points = [
+        {"name": curve.name, "x": x, "y": y, "order": order}
+        for curve in curves
+        for order, (x, y) in enumerate(zip(curve.x, curve.y, strict=True))
+    ]
+    colour = encoding("name", "nominal", legend=_LEGEND)
+    layers = [
+        {
+            "data": {"values": points},
+            "mark": {"type": "line", "point": kind == "reliability", "tooltip": True},
+            "encoding": axes | {"color": colour, "order": encoding("order")},
+        }
+    ]
+    if kind != "precision_recall":
+        diagonal = {"values": [{"x": 0, "y": 0}, {"x": 1, "y": 1}]}
+        dashed = {"type": "line", "color": "gray", "strokeDash": [3, 3], "strokeWidth": 1}
+        layers.insert(0, {"data": diagonal, "mark": dashed, "encoding": axes})
+    return {"title": title, "layer": layers, "width": 230, "height": 230}
+
+
+def learning_chart(histories: Mapping[str, Sequence[Epoch]], measure: str) -> Chart:
+    """`measure` is loss, accuracy or auc. Each history is one line for each side."""
+    points = [
+        {"name": name, "side": side, "epoch": e.epoch, "value": getattr(e, f"{side}_{measure}")}
+        for name, history in histories.items()
+        for e in history
+        for side in ("train", "validation")
+    ]
+    title = "AUC" if measure == "auc" else measure.title()
+    several = len(histories) > 1
+    sides = {"strokeDash": encoding("side", "nominal", legend=_LEGEND, sort="descending")}
+    return {
+        "title": f"{title} by epoch",
+        "data": {"values": points},
+        "mark": {"type": "line", "point": {"size": 14}, "tooltip": True},
+        "encoding": {
+            "x": encoding("epoch", title="Epoch", axis={"tickMinStep": 1}, scale={"zero": False}),
+            "y": encoding("value", title=title, scale={"zero": False}),
+            "color": encoding("name" if several else "side", "nominal", legend=_LEGEND),
+            **(sides if several else {}),
+        },
+        "width": 230,
+        "height": 190,
+    }
+
+
+def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> Chart:
+    cells = [
+        {"true": true, "predicted": predicted, "images": count, "share": count / max(1, sum(row))}
+        for true, row in zip(classes, confusion, strict=True)
+        for predicted, count in zip(classes, row, strict=True)
+    ]
+    shade = encoding("share", legend=None, scale={"scheme": "purples", "domain": [0, 1]})
+    ink = {"condition": {"test": "datum.share > 0.55", "value": "white"}, "value": "black"}
+    side = max(160, 32 * len(classes))
+    return {
+        "title": "Confusion matrix",
+        "data": {"values": cells},
+        "encoding": {
+            "x": encoding("predicted", "nominal", title="Predicted", axis={"labelAngle": -35}),
+            "y": encoding("true", "nominal", title="True"),
+        },
+        "layer": [
+            {"mark": {"type": "rect", "tooltip": True}, "encoding": {"color": shade}},
+            {"mark": "text", "encoding": {"text": encoding("images"), "color": ink}},
+        ],
+        "width": side,
+        "height": side,
+    }
+
+
+def to_svg(chart: Chart) -> str:
+    import vl_convert  # starts a JavaScript engine, which a page that shows charts does not need
+
+    return vl_convert.vegalite_to_svg(chart, allowed_base_urls=[])

@@ -1,0 +1,86 @@
+"""The list of runs. It reads two tables and imports little, so it is quick."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from fce_core.phrases import interval_text
+from fce_core.storage.store import Store
+from fce_core.storage.tables import RunRow, ScoreRow
+
+
+@dataclass(frozen=True)
+class ListedRun:
+    run: str
+    status: str
+    cut_short: bool
+    error: str | None
+    created_at: datetime
+    seconds: float
+    recipe: str
+    study: str | None
+    dataset: str
+    dataset_name: str
+    synthetic: bool
+    task: str | None
+    magnification: str | None
+    protocol: str
+    protocol_note: str
+    metrics: dict[str, float | None]
+    intervals: dict[str, tuple[float, float] | None]
+
+    @property
+    def status_text(self) -> str:
+        return "cut short" if self.cut_short and self.status == "finished" else self.status
+
+    @property
+    def data_text(self) -> str:
+        narrowed = [
+            self.task == "subtype" and "subtypes",
+            self.magnification and f"{self.magnification}×",
+        ]
+        return ", ".join(
+            filter(None, [self.dataset_name, self.synthetic and "synthetic", *narrowed])
+        )
+
+    @property
+    def score_text(self) -> str:
+        if (value := self.metrics.get("balanced_accuracy")) is None:
+            return ""
+        return f"{value:.3f} ({interval_text(self.intervals['balanced_accuracy'])})"
+
+
+def list_runs(store: Store, limit: int | None = None) -> list[ListedRun]:
+    """Newest first."""
+    headline = ScoreRow.metric.in_(("accuracy", "balanced_accuracy", "auc"))
+    scores: dict[str, list[ScoreRow]] = {}
+    with store.session() as session:
+        runs = session.scalars(select(RunRow).order_by(RunRow.created_at.desc()).limit(limit)).all()
+        for score in session.scalars(select(ScoreRow).where(headline)):
+            scores.setdefault(score.evaluation_id, []).append(score)
+    return [_listed(run, scores.get(run.id, [])) for run in runs]
+
+
+def _listed(run: RunRow, scores: list[ScoreRow]) -> ListedRun:
+    return ListedRun(
+        run=run.id,
+        status=run.status,
+        cut_short=run.cut_short,
+        error=run.error,
+        created_at=run.created_at,
+        seconds=run.seconds,
+        recipe=run.recipe["name"],
+        study=run.study,
+        dataset=run.dataset_id,
+        dataset_name=run.dataset_name,
+        synthetic=run.synthetic,
+        task=run.recipe["task"],
+        magnification=run.recipe["magnification"],
+        protocol=run.recipe["protocol"],
+        protocol_note=run.protocol_note,
+        metrics={score.metric: score.value for score in scores},
+        intervals={
+            s.metric: None if s.low is None or s.high is None else (s.low, s.high) for s in scores
+        },
+    )

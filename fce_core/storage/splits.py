@@ -1,0 +1,69 @@
+"""Recording splits, so that a dataset keeps its split and a grown one inherits it."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sqlalchemy import select
+
+from fce_core.data.manifest import read_samples, write_samples
+from fce_core.data.samples import Sample
+from fce_core.data.splits import Split, SplitPlan, make_split
+from fce_core.fingerprint import fingerprint
+from fce_core.storage.datasets import load_dataset
+from fce_core.storage.store import Store
+from fce_core.storage.tables import PreparationRow, SplitRow
+
+
+def split_id(dataset: str, plan: SplitPlan) -> str:
+    return fingerprint(dataset, _plan_id(plan))
+
+
+def recorded_split(store: Store, preparation: PreparationRow, plan: SplitPlan) -> Split:
+    """The dataset's split under this plan. It is made once, and read from then on."""
+    own = split_id(preparation.dataset_id, plan)
+    with store.session() as session:
+        is_recorded = session.get(SplitRow, own) is not None
+    if not is_recorded:
+        samples = load_dataset(store, preparation.dataset_id)
+        split = make_split(samples, plan, list(_related(store, preparation.name, samples, plan)))
+        # Under a key of its own, so that a second process cannot change it beneath the first's row.
+        artifact = f"splits/{uuid.uuid4().hex}.parquet"
+        with store.artifacts.writing(artifact) as draft:
+            write_samples(draft, split.samples, sides=split.sides.T.tolist())
+        row = {
+            "id": own,
+            "dataset_id": preparation.dataset_id,
+            "plan_id": _plan_id(plan),
+            "plan": plan.model_dump(),
+            "notes": split.notes,
+            "artifact": artifact,
+        }
+        store.add_if_new(SplitRow, [row])
+    return load_split(store, own)
+
+
+def load_split(store: Store, split: str) -> Split:
+    with store.session() as session:
+        row = session.get_one(SplitRow, split)
+    samples, columns = read_samples(store.artifacts.path(row.artifact))
+    return Split(SplitPlan(**row.plan), samples, np.array(columns["sides"]).T, row.notes)
+
+
+def _related(
+    store: Store, name: str, samples: Sequence[Sample], plan: SplitPlan
+) -> Iterator[Split]:
+    """This plan's splits of the datasets that have the same name or share an image."""
+    with store.session() as session:
+        rows = session.scalars(select(SplitRow).where(SplitRow.plan_id == _plan_id(plan))).all()
+        namesakes = set(session.scalars(select(PreparationRow.dataset_id).filter_by(name=name)))
+    pixels = {sample.pixels for sample in samples}
+    for row in rows:
+        split = load_split(store, row.id)
+        if row.dataset_id in namesakes or any(s.pixels in pixels for s in split.samples):
+            yield split
+
+
+def _plan_id(plan: SplitPlan) -> str:
+    # Without the defaults, an id survives the addition of a field.
+    return fingerprint(plan.model_dump(exclude_defaults=True))

@@ -1,0 +1,135 @@
+"""A study's file, and the runs that it asks for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from fce_core.errors import FceError
+from fce_core.evaluation.metrics import METRICS
+from fce_core.phrases import suggest
+from fce_core.recipes import Recipe, load_recipe
+from fce_core.recipes.files import as_recipe, find_yaml, read_yaml, validated
+
+SHIPPED = Path(__file__).parent
+
+# For each of an axis's labels, the recipe fields that it sets.
+Axis = dict[str, dict[str, Any]]
+
+
+class Paper(BaseModel):
+    """Published figures, as the paper prints them, by the row's labels joined with ' / '."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    source: str
+    columns: list[str] = []
+    figures: dict[str, list[str]] = {}
+    class_columns: list[str] = []
+    class_figures: dict[str, list[str]] = {}
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    description: str = ""
+    recipe: str | Recipe = Field(default="default", description="The base recipe.")
+    settings: dict[str, Any] = Field(default={}, alias="set", serialization_alias="set")
+    axes: dict[str, Axis] = {}
+    seeds: list[int] = Field(default=[0, 1, 2], min_length=1)
+    metrics: list[str] = Field(default=["balanced_accuracy", "accuracy"], min_length=1)
+    each_head: bool = False
+    each_class: bool = False
+    sizes: bool = False
+    gap_to: str | None = None  # a label of the last axis, from which the others' gap is shown
+    paper: Paper | None = None
+
+    @field_validator("axes", mode="before")
+    @classmethod
+    def _lists_set_their_own_field(cls, axes: Any) -> Any:
+        if not isinstance(axes, dict):
+            return axes
+        return {
+            name: {str(v): {name: v} for v in values} if isinstance(values, list) else values
+            for name, values in axes.items()
+        }
+
+    @field_validator("metrics")
+    @classmethod
+    def _known(cls, metrics: list[str]) -> list[str]:
+        for metric in set(metrics) - set(METRICS):
+            raise ValueError(
+                f"there is no metric '{metric}'. {suggest(metric, METRICS)}".rstrip(".?")
+            )
+        return metrics
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("a seed is given twice, which would understate the deviation")
+        if not all(self.axes.values()):
+            raise ValueError("an axis has no values")
+        if "seed" in {*self.settings, *self.varied}:
+            raise ValueError("give seeds under 'seeds' or with --seeds")
+        if self.gap_to and self.gap_to not in [[], *self.axes.values()][-1]:
+            raise ValueError(f"gap_to is '{self.gap_to}', which is no value of the last axis")
+        return self
+
+    @property
+    def varied(self) -> set[str]:
+        return {field for axis in self.axes.values() for own in axis.values() for field in own}
+
+    def cells(self) -> list["Cell"]:
+        """Every run, a whole seed at a time, so that a study stopped early has a full table."""
+        base = load_recipe(self.recipe) if isinstance(self.recipe, str) else self.recipe
+        cells = []
+        for seed, *chosen in product(self.seeds, *(axis.items() for axis in self.axes.values())):
+            settings = self.settings | {k: v for _, own in chosen for k, v in own.items()}
+            labels = {axis: label for axis, (label, _) in zip(self.axes, chosen, strict=True)}
+            name = " / ".join([self.name, *labels.values()])
+            recipe = as_recipe(base.model_dump() | settings | {"name": name, "seed": seed})
+            cells.append(Cell(labels, recipe))
+        return cells
+
+
+@dataclass(frozen=True)
+class Cell:
+    labels: dict[str, str]
+    recipe: Recipe
+
+
+def load_study(
+    name: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    seeds: Iterable[Any] | None = None,
+    only: Mapping[str, list[str]] | None = None,
+) -> Study:
+    """A shipped study or a file. `only` keeps some of an axis's labels."""
+    path = find_yaml(name, SHIPPED, "study")
+    fields = {"name": path.stem} | read_yaml(path) | ({"seeds": list(seeds)} if seeds else {})
+    study = validated(Study, fields, f"The study {path.stem}")
+    if isinstance(study.recipe, str) and (beside := path.parent / study.recipe).is_file():
+        study.recipe = load_recipe(beside)
+    elif isinstance(study.recipe, str):
+        study.recipe = load_recipe(study.recipe)
+
+    for key in set(settings or ()) & (study.varied | {"seed"}):
+        option = "--seeds" if key == "seed" else "--only AXIS=VALUE"
+        raise FceError(f"The study varies '{key}' itself. Narrow it with {option}.")
+    study.settings |= settings or {}
+    for axis, labels in (only or {}).items():
+        if axis not in study.axes:
+            raise FceError(f"The study has no axis '{axis}'. {suggest(axis, study.axes)}")
+        for label in set(labels) - set(study.axes[axis]):
+            raise FceError(f"'{axis}' has no value '{label}'. {suggest(label, study.axes[axis])}")
+        study.axes[axis] = {
+            label: own for label, own in study.axes[axis].items() if label in labels
+        }
+    if study.gap_to and study.gap_to not in list(study.axes.values())[-1]:
+        study.gap_to = None
+    study.cells()  # so that a mistake in any cell is refused before the first one starts
+    return study

@@ -1,0 +1,135 @@
+"""A study's result as a table: for the terminal, Markdown, CSV and LaTeX."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from fce_core.csv_text import to_csv
+from fce_core.evaluation.wording import Table, metric_title
+from fce_core.phrases import counted, listing
+from fce_core.studies.results import Row, Spread, StudyResult
+
+_SIZES = {"parameters": ("Parameters (M)", 1e6), "multiply_adds": ("Multiply-adds (G)", 1e9)}
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "λ": r"$\lambda$",
+}
+
+
+def caption(result: StudyResult) -> list[str]:
+    """What the table shows, on which data and under which protocol."""
+    protocols = list(dict.fromkeys(row.protocol for row in result.rows if row.protocol))
+    images = counted(result.images, "synthetic image" if result.synthetic else "image")
+    lines = [
+        result.description,
+        f"Data: {result.dataset_name}, {images}. Percent, mean ± deviation over "
+        f"{counted(len(result.seeds), 'seed')}.",
+        f"Protocol: {listing(protocols) or 'none'}.",
+    ]
+    if "image" in protocols:
+        lines[-1] += (
+            " The image protocol is the papers': one patient's images are in both training and "
+            "test, so it overstates how a model does on a new patient."
+        )
+    if result.settings:
+        lines.append(f"Set: {', '.join(f'{k}={v}' for k, v in result.settings.items())}.")
+    if result.paper_source:
+        lines.append(f"Paper: {result.paper_source}")
+    return list(filter(None, lines))
+
+
+def table(result: StudyResult, rows: Sequence[Row]) -> Table:
+    """The rows as text. A column that no row fills is left out."""
+    cells = [dict(_cells(result, row)) for row in rows]
+    order = dict.fromkeys(title for own in sorted(cells, key=len, reverse=True) for title in own)
+    titles = [title for title in order if any(own.get(title) for own in cells)]
+    return [titles, *([own.get(title, "") for title in titles] for own in cells)]
+
+
+def to_markdown(result: StudyResult, rows: Sequence[Row]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\|*`<>\[\]]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+    header, *body = ([escaped(cell) for cell in row] for row in table(result, rows))
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
+    return "\n".join([escaped(" ".join(caption(result))), "", *lines, ""])
+
+
+def to_latex(result: StudyResult, rows: Sequence[Row]) -> str:
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+    cells = table(result, rows)
+    header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in cells)
+    return "\n".join(
+        [
+            r"\begin{table}",
+            rf"\caption{{{escaped(' '.join(caption(result)))}}}",
+            rf"\begin{{tabular}}{{{'l' * len(cells[0])}}}",
+            *(r"\hline", header, r"\hline", *body, r"\hline"),
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def to_numbers(result: StudyResult, rows: Sequence[Row]) -> str:
+    """CSV for further work, so metrics are fractions with the deviation in its own column."""
+    records = []
+    for row in rows:
+        record: dict[str, object] = dict(row.labels)
+        for metric, spread in (row.metrics | ({"gap": row.gap} if row.gap else {})).items():
+            record |= {metric: spread.mean, f"{metric}_deviation": spread.deviation}
+        record |= {f"paper_{column}": figure for column, figure in row.paper.items()}
+        record |= row.model_dump(exclude={"labels", "metrics", "gap", "paper"})
+        record |= {"runs": " ".join(row.runs), "absent_classes": "; ".join(row.absent_classes)}
+        records.append(record | {"synthetic": result.synthetic})
+    titles = list(dict.fromkeys(k for r in sorted(records, key=len, reverse=True) for k in r))
+    return to_csv([titles, *([record.get(title) for title in titles] for record in records)])
+
+
+FORMATS: dict[str, Callable[[StudyResult, Sequence[Row]], str]] = {
+    "md": to_markdown,
+    "csv": to_numbers,
+    "tex": to_latex,
+}
+
+
+def _cells(result: StudyResult, row: Row) -> Iterator[tuple[str, str]]:
+    yield from ((metric_title(axis), label) for axis, label in row.labels.items())
+    for metric in row.metrics or result.metrics:
+        yield metric_title(metric), _percent(row.metrics[metric]) if row.metrics else ""
+        yield f"Paper: {metric_title(metric)}", row.paper.get(metric, "")
+    if result.gap_to:
+        yield f"Gap to {result.gap_to}", _percent(row.gap, "+") if row.gap else ""
+    for size, (title, scale) in _SIZES.items() if result.sizes else ():
+        yield title, f"{count / scale:.2f}" if (count := getattr(row, size)) else ""
+        yield f"Paper: {title}", row.paper.get(size, "")
+    yield "Test images", "" if row.test_images is None else f"{row.test_images:.0f}"
+    yield "Note", "; ".join(_notes(result, row))
+
+
+def _notes(result: StudyResult, row: Row) -> Iterator[str]:
+    if row.status == "partial":
+        yield f"{len(row.runs)} of {len(result.seeds)} seeds: {row.reason}"
+    elif row.status != "finished":
+        yield f"{row.status}: {row.reason}"
+    if row.cut_short:
+        yield f"cut short in epoch {row.epochs:.0f}"
+    if row.absent_classes:
+        yield f"no test image of {listing(row.absent_classes, 3)}"
+
+
+def _percent(spread: Spread, sign: str = "") -> str:
+    if spread.mean is None:
+        return "n/a"
+    deviation = "" if spread.deviation is None else f" ± {100 * spread.deviation:.1f}"
+    return f"{100 * spread.mean:{sign}.1f}{deviation}"
