@@ -140,10 +140,8 @@ def evaluate(
         return
     for noun, seen in (("patient", result.seen_patients), ("image", result.seen_images)):
         if seen:
-            print_wrapped(
-                f"Trained or tuned on {counted(len(seen), noun)}: {listing(seen, 50 if noun == 'patient' else 5)}.",
-                "! ",
-            )
+            names = listing(seen, 100 if noun == "patient" else 5)
+            print_wrapped(f"Trained or tuned on {counted(len(seen), noun)}: {names}.", "! ")
     if result.evaluation is None:
         raise FceError(
             "The model has seen every patient of this dataset, so nothing is left to score."

@@ -2,17 +2,14 @@
 
 import ctypes
 import platform
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fce_core.errors import FceError
-from fce_core.models.complexity import count_parameters
 
-# On a CPU, bfloat16 speeds up dense layers and slows the backward pass of depthwise ones.
-# Networks below this size, such as plain EfficientNet-B0, lose by it.
-_CPU_MIXED_PARAMETERS = 15_000_000
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -27,7 +24,7 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
-def mixed_dtype(device: torch.device, network: nn.Module, precision: str) -> torch.dtype | None:
+def mixed_dtype(device: torch.device, precision: str) -> torch.dtype | None:
     """The type to train in under autocast, or None for float32."""
     if precision == "float32":
         return None
@@ -38,8 +35,23 @@ def mixed_dtype(device: torch.device, network: nn.Module, precision: str) -> tor
         return torch.bfloat16
     abilities = torch.cpu.get_capabilities()
     native = device.type == "cpu" and any(abilities.get(a) for a in ("avx512_bf16", "amx_bf16"))
-    large = count_parameters(network) > _CPU_MIXED_PARAMETERS
-    return torch.bfloat16 if native and large else None
+    return torch.bfloat16 if native else None
+
+
+def spare_slow_layers(network: nn.Module) -> None:
+    """Keep strided and wide depthwise convolutions out of bfloat16 on a CPU.
+
+    oneDNN has no fast bfloat16 backward pass for them: it takes 3 to 90 times as long as float32's.
+    """
+    for layer in network.modules():
+        is_depthwise = isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1
+        if is_depthwise and (layer.stride != (1, 1) or layer.kernel_size != (3, 3)):
+            layer.forward = partial(_in_float32, layer.forward)
+
+
+def _in_float32(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return forward(x.float()).to(x.dtype)
 
 
 def device_name(device: torch.device) -> str:

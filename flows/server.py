@@ -12,7 +12,7 @@ from fce_core.settings import Settings
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    """Inside the block, flows report to `PREFECT_API_URL` or, without it, to a server on loopback."""
+    """Inside the block, flows report to `PREFECT_API_URL` or else to a server on loopback."""
     if os.environ.get("PREFECT_API_URL"):
         yield
         return

@@ -34,7 +34,8 @@ class Audit(BaseModel):
             return listing((f"{name}{suffix} {n:,}" for name, n in counts.items()), 20)
 
         sizes = sorted(self.images_by_patient.values())
-        spread = f", with {sizes[0]} to {sizes[-1]} images each" if sizes else ""
+        span = " to ".join(dict.fromkeys(map(str, sizes[:1] + sizes[-1:])))
+        spread = f", with {span} images each" if sizes else ""
         facts = {
             "Read as": self.layout,
             "Images": f"{self.images:,}",

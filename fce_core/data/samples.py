@@ -76,7 +76,7 @@ def in_canonical_order(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def version_id(samples: Sequence[Sample]) -> str:
-    """The content address of a dataset: its files' bytes, names and annotations, not its folders."""
+    """A dataset's address: its files' bytes, names and annotations, but not its folders."""
     return fingerprint([astuple(replace(s, image=s.file_name)) for s in samples])
 
 

@@ -12,13 +12,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fce_core.evaluation.metrics import CLASS_METRICS, PATIENT_METRICS, metrics, other_images
+from fce_core.evaluation.metrics import PATIENT_METRICS, metrics, other_images
 from fce_core.evaluation.tallies import Tallies, Totals
 
 Interval = tuple[float, float]
 
 MIN_PATIENTS = 5
-MIN_PATIENTS_PER_CLASS = 3
+MIN_PATIENTS_PER_CLASS = 2
+# These rest on the mix of classes too. A mean of them over many small classes is biased.
+_MIX_METRICS = ("precision", "f1", "jaccard", "mcc")
+MIN_PATIENTS_PER_CLASS_FOR_MIX = 10
 _DRAWS = 2000
 _TAIL = 0.025
 
@@ -61,25 +64,29 @@ def _limits(
 
 
 def _has_enough_patients(metric: str, tallies: Tallies, positive: int | None) -> bool:
-    patients = (tallies.images > 0).sum(axis=0)
+    patients = np.count_nonzero(tallies.images, axis=0)
     if len(tallies.images) < MIN_PATIENTS:
         return False
     if metric in ("accuracy", "weighted_sensitivity", *PATIENT_METRICS):
         return True
-    if positive is not None and metric in CLASS_METRICS[1:3]:
+    if positive is not None and metric in ("sensitivity", "specificity"):
         counted = (np.arange(len(patients)) == positive) == (metric == "sensitivity")
         return bool(patients[counted].sum() >= MIN_PATIENTS_PER_CLASS)
-    return bool(patients[patients > 0].min() >= MIN_PATIENTS_PER_CLASS)
+    biased = len(patients) > 2 and metric.endswith(_MIX_METRICS)
+    needed = MIN_PATIENTS_PER_CLASS_FOR_MIX if biased else MIN_PATIENTS_PER_CLASS
+    return bool(patients[patients > 0].min() >= needed)
 
 
 def _draws(tallies: Tallies, positive: int | None) -> list[dict[str, NDArray]]:
     """The metrics under random weights, with the imagined patient wrong and then right."""
     rng = np.random.default_rng(0)
     totals = tallies.totals(rng.exponential(size=(_DRAWS, tallies.pools)))
-    # The imagined patient is shared out among the classes that are present. In each, it has as
-    # many images as the patient of a typical image, since large patients move a score the most.
-    present = tallies.images.any(axis=0)
-    weights = rng.gamma(1 / present.sum(), size=(_DRAWS, len(present))) * present
+    # The imagined patient is shared out among the classes that are present, with more for a class
+    # of very few patients. It is as large as the patient of a typical image, since large patients
+    # move a score the most.
+    patients = np.count_nonzero(tallies.images, axis=0)
+    shares = (patients > 0) / np.minimum(np.count_nonzero(patients), patients).clip(1)
+    weights = rng.gamma(shares, size=(_DRAWS, len(shares)))
     images = weights * (tallies.images**2).sum(axis=0) / tallies.images.sum(axis=0).clip(1)
     return [
         metrics(_with_patient(totals, images, weights.sum(axis=1), right), positive)

@@ -16,7 +16,7 @@ DROPOUT = 0.2
 
 
 def ecsanet(backbone: EfficientNet, num_classes: int) -> Network:
-    backbone.blocks.append(CbamModule(backbone.conv_head.in_channels))  # type: ignore[arg-type]
+    backbone.blocks.append(CbamModule(backbone.conv_head.in_channels))
     neck = nn.Sequential(
         nn.Dropout(DROPOUT),
         nn.Linear(backbone.num_features, WIDTH),

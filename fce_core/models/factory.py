@@ -111,30 +111,26 @@ def build(
 
 def _check_name(name: str) -> None:
     base, _, tag = name.partition(".")
-    if not timm.is_model(base):
-        valid = [*_OWN_BACKBONES, *timm.list_models()]
-    elif tag and name not in (valid := timm.list_pretrained(f"{base}.*")):
-        pass
-    else:
-        return
-    raise FceError(f"There is no model named '{name}'. {suggest(name, valid)}")
+    valid = timm.list_pretrained() if tag else [*_OWN_BACKBONES, *timm.list_models()]
+    if name not in valid and not (timm.is_model(base) and not tag):
+        raise FceError(f"There is no model named '{name}'. {suggest(name, valid)}")
 
 
 def _backbone(architecture: Architecture, pretrained: bool, **config: str) -> nn.Module:
     _check_name(architecture.backbone)
+    arguments: dict[str, Any] = architecture.arguments | {"num_classes": 0}
     return timm.create_model(
         architecture.backbone,
         pretrained=pretrained,
         pretrained_cfg=architecture.config | config,
         checkpoint_path=None,
-        **architecture.arguments | {"num_classes": 0},
+        **arguments,
     )
 
 
 def _output_width(backbone: nn.Module) -> int:
     """Measured, because timm's `head_hidden_size` is not right for every model without a head."""
-    config: Any = backbone.pretrained_cfg
-    size = timm.models.get_model_input_config(backbone)["input_size"] or config["input_size"]
+    size = timm.models.get_model_input_config(backbone)["input_size"]
     with torch.no_grad():
         width = backbone.eval()(torch.zeros(1, *size)).shape[1]
     backbone.train()

@@ -13,7 +13,7 @@ REDUCTION = 16
 
 
 class StripEncoder(nn.Module):
-    """Depthwise convolutions at three scales, each normalised, then mixed: (B, C, L) → (B, L, C)."""
+    """Depthwise convolutions at three scales, normalised and mixed: (B, C, L) → (B, L, C)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

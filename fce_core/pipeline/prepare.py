@@ -73,8 +73,8 @@ def _read(store: Store, annotated: Annotated) -> tuple[list[Sample], list[Proble
             if found.blank:
                 skipped.append(Problem("blank", sample.image, "it is one colour throughout"))
             else:
-                size = {"width": found.width, "height": found.height}
-                samples.append(replace(sample, digest=found.digest, pixels=found.pixels, **size))
+                sized = replace(sample, width=found.width, height=found.height)
+                samples.append(replace(sized, digest=found.digest, pixels=found.pixels))
     datasets.remember_images(store, new)
     return samples, skipped
 

@@ -36,13 +36,8 @@ class ListedRun:
 
     @property
     def data_text(self) -> str:
-        narrowed = [
-            self.task == "subtype" and "subtypes",
-            self.magnification and f"{self.magnification}×",
-        ]
-        return ", ".join(
-            filter(None, [self.dataset_name, self.synthetic and "synthetic", *narrowed])
-        )
+        kinds = ", synthetic" * self.synthetic + ", subtypes" * (self.task == "subtype")
+        return self.dataset_name + kinds + f", {self.magnification}×" * bool(self.magnification)
 
     @property
     def score_text(self) -> str:

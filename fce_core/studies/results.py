@@ -69,7 +69,8 @@ def gather(study: Study, outcomes: Sequence[Outcome]) -> tuple[list[Row], list[R
     for outcome in outcomes:
         by_labels.setdefault(tuple(outcome.cell.labels.values()), []).append(outcome)
 
-    rows, class_rows = [], []
+    rows: list[Row] = []
+    class_rows: list[Row] = []
     for key, seeds in by_labels.items():
         shared = _row(seeds)
         if not shared.runs:

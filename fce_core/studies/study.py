@@ -87,7 +87,8 @@ class Study(BaseModel):
         """Every run, a whole seed at a time, so that a study stopped early has a full table."""
         base = load_recipe(self.recipe) if isinstance(self.recipe, str) else self.recipe
         cells = []
-        for seed, *chosen in product(self.seeds, *(axis.items() for axis in self.axes.values())):
+        grid = product(*(axis.items() for axis in self.axes.values()))
+        for seed, chosen in product(self.seeds, grid):
             settings = self.settings | {k: v for _, own in chosen for k, v in own.items()}
             labels = {axis: label for axis, (label, _) in zip(self.axes, chosen, strict=True)}
             name = " / ".join([self.name, *labels.values()])

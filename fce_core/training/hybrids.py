@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from fce_core.data.dealing import class_counts, deal
+from fce_core.data.splits.dealing import class_counts, deal
 from fce_core.phrases import counted
 from fce_core.recipes import Recipe
 

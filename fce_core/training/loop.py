@@ -16,7 +16,7 @@ from fce_core.data.augmentation import Augmentation
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.samples import Sample
 from fce_core.data.sampling import Batch, draw_epoch
-from fce_core.devices import mixed_dtype
+from fce_core.devices import mixed_dtype, spare_slow_layers
 from fce_core.errors import FceError
 from fce_core.inference.features import batch_size_for
 from fce_core.models.network import Network
@@ -64,7 +64,9 @@ class Trainer:
         drawn = np.concatenate([batch.rows for batch in self._batches(0)])
         classes = len(np.unique(training.targets))
         self.loss = make_loss(recipe, torch.from_numpy(training.targets[drawn]), classes).to(device)
-        self.dtype = mixed_dtype(device, network, recipe.precision)
+        self.dtype = mixed_dtype(device, recipe.precision)
+        if self.dtype and device.type == "cpu":
+            spare_slow_layers(network)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.optimizer = _optimizer(network, recipe)
         self.scheduler: OneCycleLR | ReduceLROnPlateau

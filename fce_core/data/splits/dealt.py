@@ -1,0 +1,134 @@
+"""The patient and image protocols, which deal groups to the sides and inherit earlier sides."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fce_core.data.samples import Sample, folded
+from fce_core.data.splits.dealing import UNDEALT, class_counts, deal
+from fce_core.data.splits.split import TEST, TRAIN, VALIDATION, Split, SplitPlan
+from fce_core.data.tasks import TooFewImages
+from fce_core.errors import FceError
+from fce_core.phrases import counted, listing, suggest
+
+
+def dealt_sides(
+    dataset: Sequence[Sample],
+    samples: list[Sample],
+    plan: SplitPlan,
+    earlier: Sequence[Split],
+    rng: np.random.Generator,
+    notes: list[str],
+) -> NDArray:
+    units = [s.pixels if plan.protocol == "image" else s.group for s in samples]
+    group_of, counts = class_counts(units, [s.label for s in samples])
+    names = np.empty(len(counts), dtype=object)
+    names[group_of] = [s.image if plan.protocol == "image" else s.group for s in samples]
+    sides = _inherited(
+        dataset, dict(zip(units, group_of, strict=True)), names, plan, earlier, notes
+    )
+    known = sides.copy()
+
+    if plan.test_site:
+        sides[:, np.unique(group_of[_at_site(samples, plan.test_site, notes)])] = TEST
+    elif plan.folds > 1:
+        # A known group that no fold tests is in a bucket of its own, to which nothing is dealt.
+        tested_in = np.where((sides == TEST).any(0), (sides == TEST).argmax(0), plan.folds)
+        new = sides[0] == UNDEALT
+        tested_in[new] = UNDEALT
+        if new.all() and len(counts) < plan.folds:
+            raise TooFewImages(f"{len(counts)} {plan.protocol}s cannot fill {plan.folds} folds.")
+        tested_in = _deal_folds(counts, plan.folds, rng, tested_in)
+        sides[(tested_in == np.arange(plan.folds)[:, None]) & new] = TEST
+    else:
+        shares = (1 - plan.test_share - plan.validation_share, plan.test_share)
+        # A rare class goes to training first, then to test, then to validation.
+        order = np.array([TRAIN, TEST, VALIDATION])
+        dealt = np.where(sides[0] == UNDEALT, UNDEALT, order[sides[0]])
+        sides[0] = order[deal(counts, (*shares, plan.validation_share), rng, dealt)]
+
+    for fold, before in zip(sides, known, strict=True):
+        carve_validation(fold, counts, plan, rng)
+        for group in _fill_training(fold, counts, at_site=bool(plan.test_site)):
+            if before[group] != UNDEALT:
+                notes.append(f"{names[group]} moved to training, which lacked one of its classes.")
+    return sides[:, group_of]
+
+
+def _deal_folds(counts: NDArray, folds: int, rng: np.random.Generator, dealt: NDArray) -> NDArray:
+    tested = dealt != folds
+    dealt = dealt.copy()
+    dealt[tested] = deal(counts[tested], [1.0] * folds, rng, dealt[tested])
+    return dealt
+
+
+def _inherited(
+    dataset: Sequence[Sample],
+    groups: dict[str, int],
+    names: NDArray,
+    plan: SplitPlan,
+    earlier: Sequence[Split],
+    notes: list[str],
+) -> NDArray:
+    """(folds, groups): the side that each group had before, traced by patient id and by pixels."""
+
+    def marks(sample: Sample) -> list[str]:
+        owner = plan.protocol != "image" and (sample.patient or sample.slide)
+        return [sample.pixels, f"owner {folded(owner)}"] if owner else [sample.pixels]
+
+    history = defaultdict(set)
+    for split in earlier:
+        for sample, column in zip(split.samples, split.sides.T.tolist(), strict=True):
+            for mark in marks(sample):
+                history[mark].add(tuple(column))
+    # The whole dataset is read, because the duplicate that joins two patients may be left out.
+    had: dict[int, set[tuple[int, ...]]] = defaultdict(set)
+    for sample in dataset:
+        group = groups.get(sample.pixels if plan.protocol == "image" else sample.group)
+        if group is not None:
+            had[group].update(*(history.get(mark, ()) for mark in marks(sample)))
+
+    sides = np.full((plan.folds, len(names)), UNDEALT)
+    for group, columns in ((g, np.array(list(c))) for g, c in had.items() if c):
+        agreed = (columns == columns[0]).all(0)
+        sides[:, group] = np.where(agreed, columns[0], TRAIN)
+        if not agreed.all():
+            notes.append(f"{names[group]} had been on different sides, and is now in training.")
+    if kept := int((sides[0] != UNDEALT).sum()):
+        notes.insert(0, f"Inherits the earlier sides of {counted(kept, plan.protocol)}.")
+    return sides
+
+
+def _at_site(samples: Sequence[Sample], site: str, notes: list[str]) -> NDArray:
+    inside = np.array([folded(s.site or "") == folded(site) for s in samples])
+    if not inside.any():
+        sites = sorted({s.site for s in samples if s.site})
+        hint = suggest(site, sites) or "The dataset records no sites."
+        raise FceError(f"No image is from the site '{site}'. {hint}")
+    groups = np.array([s.group for s in samples])
+    if both := sorted(set(groups[inside]) & set(groups[~inside])):
+        notes.append(f"Also imaged at another site, and wholly in test: {listing(both)}.")
+    return inside
+
+
+def carve_validation(
+    sides: NDArray, counts: NDArray, plan: SplitPlan, rng: np.random.Generator
+) -> None:
+    """Deal the groups that have no side yet into training and validation."""
+    learning = sides != TEST
+    share = plan.validation_share / (1 - plan.test_share)
+    if (sides == UNDEALT).any():
+        sides[learning] = deal(counts[learning], (1 - share, share), rng, sides[learning])
+
+
+def _fill_training(sides: NDArray, counts: NDArray, at_site: bool) -> list[int]:
+    """Move a group into training for each class that training lacks. A held-out site stays out."""
+    moved = []
+    for has_class in (counts > 0).T:
+        movable = np.flatnonzero(has_class & ~((sides == TEST) & at_site))
+        if len(movable) and not (sides[has_class] == TRAIN).any():
+            moved.append(int(movable[sides[movable].argmin()]))
+            sides[moved[-1]] = TRAIN
+    return moved

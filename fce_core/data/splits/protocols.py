@@ -1,0 +1,68 @@
+"""Making a split under any protocol, and checking it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fce_core.data.groups import unit_of
+from fce_core.data.samples import SIDES, Sample
+from fce_core.data.splits.dealt import dealt_sides
+from fce_core.data.splits.given import given_sides
+from fce_core.data.splits.split import Protocol, Split, SplitPlan
+from fce_core.data.tasks import TooFewImages, classes_of, select
+from fce_core.errors import FceError
+from fce_core.phrases import counted, listing
+
+
+def default_protocol(samples: Sequence[Sample], test_site: str | None = None) -> Protocol:
+    if test_site:
+        return "patient"
+    if all(s.split for s in samples):
+        return "official"
+    return "image" if unit_of(samples) == "image" else "patient"
+
+
+def make_split(dataset: Sequence[Sample], plan: SplitPlan, earlier: Sequence[Split] = ()) -> Split:
+    """`earlier` holds this plan's splits of other versions of the dataset. Their sides are kept."""
+    samples = select(dataset, plan.task, plan.magnification)
+    if len(classes := classes_of(samples)) < 2:
+        raise TooFewImages(f"Training needs two classes, and these images have {len(classes)}.")
+    if plan.protocol == "patient" and unit_of(samples) == "image" and not plan.test_site:
+        raise FceError(
+            "The patient protocol needs patient ids. Give a sheet with a patient column "
+            "(--labels), or read them from the names (--patient-pattern)."
+        )
+    notes: list[str] = []
+    rng = np.random.default_rng(plan.seed)
+    if plan.protocol == "official":
+        sides = given_sides(samples, plan, rng, notes)
+    else:
+        sides = dealt_sides(dataset, samples, plan, earlier, rng, notes)
+    split = Split(plan, samples, sides, notes)
+    notes += _check(split)
+    return split
+
+
+def _check(split: Split) -> list[str]:
+    """Refuse a split that cannot be trained or tested, and say what a usable one lacks."""
+    notes = []
+    unit = "image" if split.plan.protocol == "image" else unit_of(split.samples)
+    for fold in range(1, split.plan.folds + 1):
+        where = f" of fold {fold}" if split.plan.folds > 1 else ""
+        for side in SIDES:
+            present = classes_of(split.samples[i] for i in split.rows(fold, side))
+            absent = listing(name for name in split.classes if name not in present)
+            if not present or (absent and side == "train"):
+                lacking = f"no image of {absent}" if present else "no images"
+                raise TooFewImages(
+                    f"The {side} split{where} would have {lacking}: this protocol needs more than "
+                    f"the {counted(len(set(split.units)), unit)} here."
+                )
+            if absent:
+                notes.append(f"Not in the {side} split{where}: {absent}.")
+        if split.plan.protocol == "official" and (crossing := split.crossing(fold)):
+            notes.append(
+                f"On both sides of the given split{where}: "
+                f"{counted(len(crossing), unit)} ({listing(crossing)})."
+            )
+    return notes
