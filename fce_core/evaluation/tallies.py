@@ -39,7 +39,8 @@ class Tallies:
     def __init__(self, predictions: Predictions) -> None:
         names, group_of = np.unique([s.group for s in predictions.samples], return_inverse=True)
         self.pools = min(len(names), _MOST_POOLS)
-        pool_of = (np.random.default_rng(0).permutation(len(names)) % self.pools)[group_of]
+        self.pool_of_group = np.random.default_rng(0).permutation(len(names)) % self.pools
+        pool_of = self.pool_of_group[group_of]
         classes, targets = len(predictions.classes), predictions.targets
 
         self.images = np.zeros((len(names), classes))  # of each class in each group

@@ -1,0 +1,113 @@
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before anything reads them, so that no test touches the developer's own stores or servers.
+for name in [name for name in os.environ if name.startswith(("FCE_", "PREFECT_"))]:
+    del os.environ[name]
+_home = tempfile.TemporaryDirectory(prefix="fce-tests-")
+os.environ["FCE_HOME"] = _home.name
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+FCE = str(Path(sys.executable).with_name("fce"))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real images at {SHARED_DATA}")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """An empty store, which the commands and flows of this test use too."""
+    from fce_core.storage.store import open_store
+
+    monkeypatch.setenv("FCE_HOME", str(tmp_path / "home"))
+    return open_store()
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """20 synthetic patients with 6 images each, and a label sheet."""
+    from fce_core.data.synthetic import draw_dataset
+
+    return draw_dataset(tmp_path_factory.mktemp("data") / "drawn", 20, 6, (72, 48))
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real Prefect server for the whole session."""
+    from flows.server import prefect_server
+
+    with prefect_server():
+        from prefect.settings import PREFECT_API_URL
+
+        yield PREFECT_API_URL.value()
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def fce(store, prefect_url, monkeypatch):
+    """Runs the command in this process, which spares importing torch each time."""
+    from fce_cli.main import main
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fce", *map(str, arguments)])
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            with pytest.raises(SystemExit) as stop:
+                main()
+        code = stop.value.code
+        if isinstance(code, str):
+            return Result(1, out.getvalue(), err.getvalue() + code)
+        return Result(code or 0, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def fce_process(store):
+    """Runs the installed command in a new process."""
+
+    def run(*arguments, cwd=None, **environment):
+        command = [FCE, *map(str, arguments)]
+        env = os.environ | environment
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, timeout=600)
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """The command-line form of a recipe that trains in a moment."""
+    from tests.making import TINY
+
+    return [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]

@@ -1,0 +1,48 @@
+"""Small inputs for tests: images, samples and predictions."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fce_core.data.groups import with_groups
+from fce_core.data.samples import Sample
+from fce_core.data.synthetic import draw_tissue
+from fce_core.evaluation.predictions import Predictions
+
+# A network that trains in a moment and needs no download.
+TINY = {"model": "test_efficientnet", "pretrained": False, "image_size": 32, "epochs": 2, "lr": 0.01}
+
+
+def tissue(seed=0, size=(96, 64), atypia=0.5):
+    return draw_tissue(np.random.default_rng(seed), size, atypia, np.ones(2), min(size) / 96)
+
+
+def write_images(root, names):
+    """A different image under each name."""
+    for seed, name in enumerate(names):
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tissue(seed).save(path, "PNG")
+    return Path(root)
+
+
+def cohort(patients, **fields):
+    """Samples for {patient: [label of each image]}."""
+    return with_groups(
+        [
+            Sample(f"{patient}-{i}.png", label, patient=patient, pixels=f"{patient}-{i}", **fields)
+            for patient, labels in patients.items()
+            for i, label in enumerate(labels)
+        ]
+    )
+
+
+def predictions(targets, probabilities, patients=None, classes=None):
+    probabilities = np.asarray(probabilities, dtype=float)
+    classes = classes or list("abcdefgh"[: probabilities.shape[1]])
+    patients = range(len(targets)) if patients is None else patients
+    samples = [
+        Sample(f"{i}.png", classes[target], patient=f"p{p}", group=f"p{p}", pixels=str(i))
+        for i, (target, p) in enumerate(zip(targets, patients, strict=True))
+    ]
+    return Predictions(classes, samples, np.ones(len(samples), dtype=int), probabilities)

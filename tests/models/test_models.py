@@ -1,0 +1,109 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+from timm.layers.cbam import CbamModule
+from torch.nn import functional as F
+
+from fce_core import FceError, create_model
+from fce_core.models.complexity import count_multiply_adds, count_parameters
+from fce_core.models.factory import Architecture, build, describe
+from fce_core.models.multiscale_ela import MultiscaleELA
+
+
+def test_fce_has_the_papers_size():
+    model = create_model("fce_efficientnet_b0", num_classes=8, pretrained=False)
+    assert count_parameters(model) == 49_960_376
+    assert sum(isinstance(layer, MultiscaleELA) for layer in model.modules()) == 16
+    assert count_multiply_adds(model, (224, 224)) / 1e9 == pytest.approx(0.79, abs=0.01)
+
+
+def plain_ela(layer, x):
+    """Equations 1 to 7 as they are written."""
+
+    def encode(encoder, strip):
+        scales = [
+            F.group_norm(F.conv1d(strip, c.weight, padding="same", groups=x.shape[1]), 16, n.weight, n.bias)
+            for c, n in zip(encoder.convolutions, encoder.norms, strict=True)
+        ]
+        return F.conv1d(torch.cat(scales, 1), encoder.mix.weight[..., None], encoder.mix.bias)
+
+    fused = encode(layer.rows, x.mean(3))[..., None] * encode(layer.columns, x.mean(2))[:, :, None]
+    gate = torch.sigmoid(layer.excite(F.relu(layer.squeeze(fused.mean((2, 3))))))
+    return x + x * fused * gate[..., None, None]
+
+
+def test_multiscale_ela_is_the_plain_formula_in_outputs_and_gradients():
+    torch.manual_seed(0)
+    layer = MultiscaleELA(32).double()
+    x = torch.randn(3, 32, 9, 13, dtype=torch.float64, requires_grad=True)
+    outputs = layer(x), plain_ela(layer, x)
+    torch.testing.assert_close(*outputs)
+    gradients = (torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()]) for y in outputs)
+    torch.testing.assert_close(*gradients)
+
+
+def test_with_se_kept_a_new_network_is_the_pretrained_one_and_can_learn():
+    images = torch.randn(2, 3, 64, 64)
+    model = create_model("fce_efficientnet_b0", keep_se=True).eval()
+    features = model.forward_head(model.forward_features(images), pre_logits=True)
+    plain = timm.create_model("efficientnet_b0.ra_in1k", pretrained=True, num_classes=0).eval()
+    torch.testing.assert_close(features, plain(images))
+    features.sum().backward()
+    assert model.backbone.blocks[0][0].se[1].rows.mix.weight.grad.any()
+
+
+def test_ecsanet_has_cbam_before_the_last_convolution_and_two_more_layers():
+    model = create_model("ecsanet", num_classes=8, pretrained=False)
+    assert isinstance(model.backbone.blocks[-1], CbamModule)
+    linear = [m for m in model.modules() if isinstance(m, torch.nn.Linear)]
+    assert [(m.in_features, m.out_features) for m in linear] == [(1280, 1024), (1024, 1024), (1024, 8)]
+    assert describe("ecsanet", 8).config["mean"] == (0.5, 0.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "attention"),
+    [
+        *(("fce_efficientnet_b0", attention) for attention in ("cbam", "coordinate", "eca", "se")),
+        *((name, "se") for name in ("ecsanet", "resnet18", "mobilenetv3_small_050", "test_vit")),
+        *((name, "se") for name in ("test_convnext", "hf-hub:timm/resnet18.a1_in1k")),
+    ],
+)
+def test_every_model_has_the_seam_and_is_rebuilt_from_json(name, attention):
+    architecture = describe(name, 3, attention).sized(64, 96)
+    model, images = build(architecture).eval(), torch.randn(2, 3, 64, 96)
+    features = model.forward_head(model.forward_features(images), pre_logits=True)
+    torch.testing.assert_close(model.classifier(features), logits := model(images))
+    assert logits.shape == (2, 3)
+    again = build(Architecture.model_validate_json(architecture.model_dump_json())).eval()
+    again.load_state_dict(model.state_dict())
+    torch.testing.assert_close(again(images), logits)
+
+
+def test_a_mistyped_model_gets_the_nearest_name():
+    with pytest.raises(FceError, match="Did you mean 'ecsanet'"):
+        create_model("ecsnet")
+
+
+def test_weights_that_cannot_be_fetched_stop_with_the_way_out(tmp_path):
+    code = "import fce_core; fce_core.create_model('fce_efficientnet_b0')"
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True)
+    assert done.returncode and "--set weights=PATH" in done.stderr
+
+
+def test_local_weights_are_loaded_and_partial_ones_refused(tmp_path):
+    state = timm.create_model("test_efficientnet").state_dict()
+    safetensors.torch.save_file(state, file := tmp_path / "model.safetensors")
+    model = create_model("test_efficientnet", weights=file)
+    assert model.backbone.conv_stem.weight.equal(state["conv_stem.weight"])
+    del state["conv_head.weight"]
+    safetensors.torch.save_file(state, file)
+    with pytest.raises(FceError, match=r"it has no 'conv_head\.weight'"):
+        create_model("test_efficientnet", weights=file)
+    with pytest.raises(FceError, match="does not hold the weights of resnet18"):
+        create_model("resnet18", weights=file)

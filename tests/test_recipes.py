@@ -1,0 +1,59 @@
+import pytest
+
+from fce_core import FceError, Recipe, load_recipe
+from fce_core.recipes import parse_settings
+
+
+def test_the_fce_paper_recipe():
+    r = load_recipe("fce-paper")
+    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == ("adam", 1e-4, 5e-4, 64, 100)
+    assert (r.loss, r.gamma, r.balance, r.early_stop) == ("focal_cosine", 2, 0.4, 10)
+    assert (r.image_size / r.crop_share, r.rotation, r.keep_se) == (256, 30, False)
+    assert (r.validation_share, r.test_share, r.protocol) == (0.1, 0.2, None)
+
+
+def test_the_ecsanet_paper_recipe():
+    r = load_recipe("ecsanet-paper")
+    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == ("sgd", 1e-3, 0.01, 16, 50)
+    assert (r.image_size, r.stain, r.sampling, r.repeats) == (384, "reinhard", "augmix", 3)
+    assert (r.loss, r.early_stop, r.validation_share, r.test_share) == ("cross_entropy", 25, 0.2, 0.1)
+
+
+def test_default_is_the_fields_defaults():
+    assert load_recipe() == Recipe()
+
+
+def test_settings_are_read_as_typed():
+    typed = ["lr=3e-4", "early-stop = none", "test_site=007", "flips=no", "magnification=40X"]
+    r = load_recipe("fce-paper", **parse_settings(typed))
+    assert (r.lr, r.early_stop, r.test_site, r.flips, r.magnification) == (3e-4, None, "007", False, "40")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_builds_on_its_base(tmp_path, encoding):
+    text = "# Mine\r\nbase: fce-paper\r\nlr: 1e-3\r\npositive_class: yes\r\n"
+    (file := tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    r = load_recipe(file, epochs=3)
+    assert (r.name, r.lr, r.batch_size, r.epochs, r.positive_class) == ("mine", 1e-3, 64, 3, "yes")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epoch: 3", "no field 'epoch'. Did you mean 'epochs'"),
+        ("epochs: 0", "epochs is '0': should be greater than or equal to 1"),
+        ("lr: 0,001", "lr is '0,001': should be a valid number"),
+        ("lr: nan", "should be a finite number"),
+        ("loss: focl", "should be 'focal_cosine', 'focal' or 'cross_entropy'"),
+        ("base: prob", "Did you mean 'probe'"),
+        ("base: mine.yaml", "its own base"),
+        ("lr: 1\nlr: 2", "'lr' twice.*line 2"),
+        ("lr: [", "not valid YAML"),
+        ("lr=3", "should hold lines of 'key: value'"),
+        ("frozen: true", "no head of its own"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    (file := tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(FceError, match=message):
+        load_recipe(file)
