@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup up down
 
 demo: setup
 	$(BIN)/fce demo
@@ -14,6 +14,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+up:
+	$(PYTHON) infra/write_secrets.py .env
+	mkdir -p data
+	docker compose up --build --detach
+	@echo "Dashboard: http://127.0.0.1:8501  Prefect: http://127.0.0.1:4200  Passwords: .env"
+
+down:
+	docker compose --profile gpu down
 
 setup: .venv/.installed
 

@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from fce_cli import data, inspecting, predicting, studies, training
+from fce_cli import (
+    cleaning,
+    data,
+    doctor,
+    inspecting,
+    predicting,
+    registry,
+    services,
+    studies,
+    training,
+)
 from fce_core.errors import FceError
 
 app = typer.Typer(
@@ -29,13 +39,26 @@ for command in (
     training.fit_hybrids,
     predicting.predict,
     studies.study,
+    training.retrain,
+    registry.models,
+    registry.promote,
+    registry.rollback,
+    cleaning.delete,
+    cleaning.gc,
+    services.up,
+    services.deploy,
+    services.worker,
+    services.watch,
+    services.dashboard,
+    doctor.doctor,
 ):
     app.command()(command)
 
 
 def main() -> None:
     # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if sys.argv[1:2] not in (["worker"], ["up"]):
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:
         app(prog_name="fce")
     except (FceError, OSError) as error:

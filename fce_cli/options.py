@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A folder, a .zip or .tar.gz, or a prepared dataset's name.")
+    str, Argument(metavar="DATA", help="A folder, an archive, s3://… or a dataset's name.")
 ]
-Run = Annotated[str, Argument(metavar="RUN", help="A run's id, the start of one, or 'latest'.")]
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id, 'latest' or name@alias.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Workers = Annotated[bool, Option("--workers", help="Hand the training to the workers, and wait.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a recipe field. Repeatable.")
 ]

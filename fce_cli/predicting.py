@@ -15,7 +15,8 @@ from fce_core.phrases import listing
 def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
     model: Annotated[
-        str | None, Option(metavar="REF", help="A run or a bundle's path. By default, the newest.")
+        str | None,
+        Option(metavar="REF", help="A run, name@alias or a bundle. By default, the champion."),
     ] = None,
     head: Annotated[
         str | None, Option(help="network, logistic, lda, svm, knn, tree or naive_bayes.")
@@ -26,6 +27,7 @@ def predict(
     """Classify images with a stored model."""
     if not any(path.exists() for path in paths):
         raise FceError(f"There is no file or folder {listing(paths)}.")
+    from fce_core.inference.answers import brief_table
     from fce_core.loading import load_model
 
     predictor = load_model(model, device)
@@ -38,12 +40,6 @@ def predict(
     if json:
         print_json(answers)
     else:
-        rows = [["Image", "Status", "Label", "Probability", "Reason"]]
-        for answer in answers:
-            best = f"{max(answer.probabilities.values()):.3f}" if answer.probabilities else ""
-            rows.append(
-                [str(answer.path), answer.status, answer.label or "", best, answer.reason or ""]
-            )
-        print_table(rows if any(answer.reason for answer in answers) else [r[:-1] for r in rows])
+        print_table(brief_table(answers))
     if all(answer.status == "error" for answer in answers):
         raise FceError("No image could be read.")

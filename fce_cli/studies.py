@@ -35,6 +35,7 @@ def study(
     labels: options.Labels = None,
     patient_pattern: options.PatientPattern = None,
     fold_files: options.FoldFiles = None,
+    workers: options.Workers = False,
     json: options.Json = False,
 ) -> None:
     """Run a grid of runs, and end in one table. Run it again to finish what is left."""
@@ -67,10 +68,12 @@ def study(
             say(f"\n{counted(sum(s.status in ('to run', 'failed') for s in states), 'run')} to go.")
         return
 
-    with prefect_server():
+    with prefect_server(temporary=not workers):
         from flows import studies
+        from flows.workers import fanning_out
 
-        result = studies.study(preparation.dataset_id, study)
+        with fanning_out(workers):
+            result = studies.study(preparation.dataset_id, study)
     safe_name = re.sub(r"\W+", "-", study.name)
     out = out or store.home / "studies" / f"{safe_name}-{preparation.dataset_id}"
     export_study(result, out)

@@ -4,7 +4,7 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_wrapped, say
@@ -14,6 +14,8 @@ from fce_core.phrases import counted, listing
 if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
     from fce_core.recipes import Recipe
+
+_TRAINING = "fce_core.pipeline.train"  # imports torch, which takes as long as a server to start
 
 
 def run(
@@ -39,9 +41,13 @@ def run(
     patient_pattern: options.PatientPattern = None,
     fold_files: options.FoldFiles = None,
     layout: options.Layout = "auto",
+    model: Annotated[
+        str | None, Option(help="The name to register it under. By default, the dataset's.")
+    ] = None,
+    workers: options.Workers = False,
     json: options.Json = False,
 ) -> None:
-    """Prepare the data, train, fit the hybrid heads, evaluate and store the model."""
+    """Prepare the data, train, fit the hybrid heads, evaluate and register the model."""
     from fce_core.recipes import load_recipe, parse_settings
 
     given = {
@@ -55,7 +61,7 @@ def run(
     }
     fields = {k: v for k, v in given.items() if v is not None} | parse_settings(settings or [])
     source = options.source_options(labels, patient_pattern, fold_files, layout)
-    _report(_run(data, load_recipe(recipe, **fields), source, name), json)
+    _report(_run(data, load_recipe(recipe, **fields), source, name, model, workers), json)
 
 
 def demo(settings: options.Settings = None, json: options.Json = False) -> None:
@@ -79,12 +85,40 @@ def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     from flows.server import prefect_server
 
     found = find_run(open_store(), run)
-    if found.status != "finished":
-        with prefect_server():
-            from flows import pipeline
+    with prefect_server(preload=_TRAINING):
+        from flows import pipeline
 
-            pipeline.resume(found.id)
+        pipeline.resume(found.id)
     _report(found.id, json)
+
+
+def retrain(
+    model: Annotated[str | None, Argument(help="By default, that of the latest run.")] = None,
+    data: Annotated[str | None, Option(help="A source in place of the run's own.")] = None,
+    min_patients: Annotated[int | None, Option(min=1, help="Fewest patients for the gate.")] = None,
+    sensitivity_margin: Annotated[
+        float | None, Option(min=0, max=1, help="How far sensitivity may fall.")
+    ] = None,
+    workers: options.Workers = False,
+    json: options.Json = False,
+) -> None:
+    """Read the latest run's source again, train its recipe, and challenge the champion."""
+    from fce_core.evaluation.gate import Gate
+    from fce_core.pipeline.retrain import run_to_repeat
+    from fce_core.storage.store import open_store
+    from flows.server import prefect_server
+
+    model, earlier = run_to_repeat(open_store(), model)
+    given = {"min_patients": min_patients, "sensitivity_margin": sensitivity_margin}
+    gate = Gate(**earlier.gate | {key: value for key, value in given.items() if value is not None})
+    with prefect_server(temporary=not workers, preload=_TRAINING):
+        from flows import retraining
+        from flows.workers import fanning_out
+
+        with fanning_out(workers):
+            run = retraining.retrain(model, data, gate=gate)
+    assert run
+    _report(run, json)
 
 
 def fit_hybrids(
@@ -98,7 +132,7 @@ def fit_hybrids(
     from flows.server import prefect_server
 
     found = find_run(open_store(), run)
-    with prefect_server():
+    with prefect_server(preload=_TRAINING):
         from flows import pipeline
 
         pipeline.fit_hybrids(found.id, grid_search)
@@ -129,7 +163,7 @@ def evaluate(
         store, data, options.source_options(labels, patient_pattern, None, layout)
     )
     print_audit(preparation, sys.stderr)
-    with prefect_server():
+    with prefect_server(preload=_TRAINING):
         from flows import pipeline
 
         result = pipeline.evaluate(found.id, preparation.dataset_id, include_seen)
@@ -153,7 +187,14 @@ def evaluate(
     print_evaluation(result.evaluation, result.protocol_note, full=True)
 
 
-def _run(data: str, recipe: "Recipe", source: "SourceOptions | None", name: str | None) -> str:
+def _run(
+    data: str,
+    recipe: "Recipe",
+    source: "SourceOptions | None",
+    name: str | None,
+    model: str | None = None,
+    workers: bool = False,
+) -> str:
     from fce_cli.views import print_audit
     from fce_core.pipeline.prepare import prepare
     from fce_core.pipeline.start import plan_run
@@ -165,10 +206,12 @@ def _run(data: str, recipe: "Recipe", source: "SourceOptions | None", name: str 
     preparation = prepare(store, data, source, name)
     print_audit(preparation, sys.stderr)
     plan_run(store, preparation, recipe)
-    with prefect_server():
+    with prefect_server(temporary=not workers, preload=_TRAINING):
         from flows import pipeline
+        from flows.workers import fanning_out
 
-        return pipeline.run(preparation.dataset_id, recipe)
+        with fanning_out(workers):
+            return pipeline.run(preparation.dataset_id, recipe, model=model)
 
 
 def _report(run: str, json: bool, example: str = "IMAGE_OR_FOLDER") -> None:

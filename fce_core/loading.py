@@ -8,13 +8,13 @@ from fce_core.inference.predictor import Predictor
 
 
 def load_model(ref: str | Path | None = None, device: str = "auto") -> Predictor:
-    """The model of a run, or of a bundle's folder. Without `ref`, the newest finished run's."""
+    """The model of a run, of `name@alias`, or of a bundle's folder. Without `ref`, the champion."""
     if ref is not None:
         path = Path(ref).expanduser()
         folder = path.parent if path.name == MANIFEST else path
         if (folder / MANIFEST).is_file():
             return Predictor(folder.joinpath, device)
-        if len(path.parts) > 1 or isinstance(ref, Path):
+        if (len(path.parts) > 1 and "@" not in path.name) or isinstance(ref, Path):
             raise FceError(f"{ref} is not a model bundle: it has no {MANIFEST}.")
 
     # A bundle's path needs no database, so that is imported only now.

@@ -40,6 +40,8 @@ class RunSummary(BaseModel):
     history: list[Epoch]
     parameters: int | None
     multiply_adds: int | None
+    model: str | None  # name@version
+    registry: str | None  # whether it is the champion, and why
     bundle: str | None
     report: str | None
     recipe: Recipe
@@ -85,5 +87,7 @@ class RunSummary(BaseModel):
             facts.append(("Epochs", f"{epochs}; kept the weights of {kept}"))
         if self.head:
             facts.append(("Head", f"{self.head} ({self.head_reason})"))
+        if self.model:
+            facts.append(("Registered", f"{self.model}, {self.registry}"))
         device = f" on {self.environment['device']}" if self.environment else ""
         return [*facts, ("Time", f"{timedelta(seconds=round(self.seconds))}{device}")]

@@ -1,39 +1,36 @@
-"""The embedded Prefect server's process. `flows.server` starts it.
-
-It prints its port once it is ready, and stops when its standard input closes, so it cannot outlive
-the command that started it, even one that is killed.
-"""
+"""The embedded Prefect server's process. `flows.server` starts it, and reads its port."""
 
 import asyncio
 import os
 import socket
 import sys
-import threading
 
 import uvicorn
 from filelock import FileLock
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from fce_core.settings import Settings
+from fce_core.processes import when_orphaned
+from fce_core.settings import read_settings
 
 
-async def serve(port: int) -> None:
+async def serve(port: int, lasting: bool) -> None:
+    """A lasting server also has the UI and the scheduler."""
+    home = read_settings().home
     listener = socket.create_server(("127.0.0.1", port))
     port = listener.getsockname()[1]
-    # By default any web page that the user opens may call the API.
+    # The API starts processes, and by default any web page that the user opens may call it.
     os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = f"http://127.0.0.1:{port}"
     os.environ["PREFECT_SERVER_CSRF_PROTECTION_ENABLED"] = "true"
+    os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
+    os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(home / "prefect" / "ui")
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=True, final=True)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
-
-    def stop_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        server.should_exit = True
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    app = create_app(ephemeral=not lasting, final=True)
+    guarded = TrustedHostMiddleware(app, ["127.0.0.1", "localhost"])
+    server = uvicorn.Server(uvicorn.Config(guarded, log_level="error", timeout_graceful_shutdown=2))
+    when_orphaned(lambda: setattr(server, "should_exit", True))
     # Two servers that migrate one new database at once break it.
-    with FileLock(Settings().home / "prefect.lock"):
+    with FileLock(home / "prefect.lock"):
         serving = asyncio.create_task(server.serve([listener]))
         while not (server.started or serving.done()):
             await asyncio.sleep(0.02)
@@ -43,4 +40,4 @@ async def serve(port: int) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1])))
+    asyncio.run(serve(int(sys.argv[1]), sys.argv[2] == "True"))

@@ -2,55 +2,112 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
-from fce_core.errors import FceError
-from fce_core.settings import Settings
+from filelock import FileLock, Timeout
+
+from fce_core.errors import FceError, Unreachable
+from fce_core.processes import child
+from fce_core.settings import read_settings
+
+
+def running_api() -> str | None:
+    """`PREFECT_API_URL`, or else the server of a running `fce up`."""
+    if url := os.environ.get("PREFECT_API_URL"):
+        return url
+    address = read_settings().home / "prefect.url"
+    if not address.exists():
+        return None
+    try:
+        # The address alone could be left over from a process that was killed.
+        with FileLock(address.with_suffix(".up"), blocking=False):
+            return None
+    except Timeout:
+        return address.read_text()
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """Inside the block, flows report to `PREFECT_API_URL` or else to a server on loopback."""
-    if os.environ.get("PREFECT_API_URL"):
-        yield
-        return
-    home = Settings().home
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    log = home / "prefect.log"
-    with log.open("a") as errors:
-        process = subprocess.Popen(
-            # -P keeps a `flows.py` in the user's folder from hiding this package.
-            [sys.executable, "-P", "-m", "flows.serve", "0"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            text=True,
-            start_new_session=True,  # so that after Ctrl-C it can still record the interruption
-        )
-    assert process.stdin and process.stdout
-    try:
-        # These take about as long to import as the server takes to start.
-        from prefect.settings import PREFECT_API_URL, temporary_settings
-
-        import flows.pipeline  # noqa: F401
-
-        port = next((line.split()[1] for line in process.stdout if line.startswith("port ")), None)
-        if port is None:
-            raise FceError(f"The embedded Prefect server did not start. {log} says why.")
-        with temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{port}/api"}):
+def announced(url: str) -> Iterator[None]:
+    """Have other commands with this home use the server at `url`."""
+    address = read_settings().home / "prefect.url"
+    with FileLock(address.with_suffix(".up")):
+        address.write_text(url)
+        try:
             yield
-            _flush_reports()
-    finally:
-        process.stdin.close()
-        process.wait()
+        finally:
+            address.unlink()
 
 
-def _flush_reports() -> None:
-    """Logs and task states are sent in the background, and the server is about to stop."""
+@contextmanager
+def prefect_server(temporary: bool = True, preload: str | None = None) -> Iterator[str]:
+    """Inside the block, flows report to the running server, or to a temporary one on loopback."""
+    with ExitStack() as stack:
+        if (url := running_api()) is None:
+            if not temporary:
+                raise FceError(
+                    "No Prefect server is running. Run `fce up`, or set PREFECT_API_URL."
+                )
+            url = stack.enter_context(embedded_server(preload=preload))
+        yield stack.enter_context(using(url))
+
+
+@contextmanager
+def using(url: str) -> Iterator[str]:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    EventsWorker.drain_all(timeout=10)
-    APILogWorker.drain_all(timeout=10)
+    with temporary_settings({PREFECT_API_URL: url}):
+        _require_answer(url)
+        try:
+            yield url
+        finally:
+            # Logs and task states are sent in the background, and the server may be about to stop.
+            EventsWorker.drain_all(timeout=10)
+            APILogWorker.drain_all(timeout=10)
+
+
+@contextmanager
+def embedded_server(
+    port: int = 0, lasting: bool = False, preload: str | None = None
+) -> Iterator[str]:
+    """Yields the API's address. The module `preload` is imported while the server starts."""
+    home = read_settings().writable_home()
+    with (
+        (log := home / "prefect.log").open("a") as errors,
+        child("flows.serve", port, lasting, stdout=subprocess.PIPE, stderr=errors) as server,
+    ):
+        import_module("prefect.flow_engine")
+        if preload:
+            import_module(preload)
+        lines = (line.split()[1] for line in server.stdout or () if line.startswith("port "))
+        if (bound := next(lines, None)) is None:
+            raise FceError(f"The embedded Prefect server did not start. {log} says why.")
+        yield f"http://127.0.0.1:{bound}/api"
+
+
+def ui_url(api: str) -> str:
+    return (read_settings().prefect_ui_url or api.rstrip("/").removesuffix("/api")).rstrip("/")
+
+
+def _require_answer(url: str) -> None:
+    """Prefect's own client would retry for minutes."""
+    import httpx
+    from prefect.settings import get_current_settings
+
+    api = get_current_settings().api
+    user, _, password = (api.auth_string.get_secret_value() if api.auth_string else "").partition(
+        ":"
+    )
+    try:
+        answer = httpx.get(f"{url.rstrip('/')}/admin/version", auth=(user, password), timeout=5)
+    except (httpx.TransportError, httpx.InvalidURL) as error:
+        raise Unreachable(f"Cannot reach Prefect at {url} (PREFECT_API_URL): {error}") from None
+    if answer.status_code == 401 and not api.key:
+        raise FceError(
+            f"Prefect at {url} refused us. Set PREFECT_API_AUTH_STRING to its USER:PASSWORD."
+        )
+    if "text/html" in answer.headers.get("content-type", ""):
+        raise FceError(f"{url} is not Prefect's API. PREFECT_API_URL should end in /api.")

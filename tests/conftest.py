@@ -1,15 +1,18 @@
-import contextlib
 import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import uuid
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import services
 
 # Before anything reads them, so that no test touches the developer's own stores or servers.
 for name in [name for name in os.environ if name.startswith(("FCE_", "PREFECT_"))]:
@@ -27,7 +30,7 @@ FCE = str(Path(sys.executable).with_name("fce"))
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real images at {SHARED_DATA}")
+        services.lacking(f"the folder of real images, {SHARED_DATA},")
     return SHARED_DATA
 
 
@@ -38,6 +41,38 @@ def store(tmp_path, monkeypatch):
 
     monkeypatch.setenv("FCE_HOME", str(tmp_path / "home"))
     return open_store()
+
+
+@pytest.fixture(scope="session")
+def compose(tmp_path_factory):
+    """The compose file's services, with secrets made as `make up` makes them."""
+    secrets = tmp_path_factory.mktemp("compose") / ".env"
+    subprocess.run([sys.executable, services.ROOT / "infra/write_secrets.py", secrets], check=True)
+    done = services.compose_config(secrets)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["services"]
+
+
+@pytest.fixture(scope="session")
+def servers(compose):
+    """Postgres and MinIO. Calling it gives the variables of a new, empty store on them."""
+    password, objects = compose["postgres"]["environment"]["POSTGRES_PASSWORD"], compose["objects"]
+    with services.postgres(password) as database, services.minio(objects["environment"]) as s3:
+
+        def new_store(name=None):
+            name = name or f"t{uuid.uuid4().hex}"
+            services.execute(database, password, f"CREATE DATABASE {name}")
+            return {
+                "FCE_DATABASE_URL": f"postgresql://fce:{password}@127.0.0.1:{database}/{name}",
+                "FCE_S3_ENDPOINT": f"http://127.0.0.1:{s3}",
+                "FCE_S3_ACCESS_KEY": objects["environment"]["MINIO_ROOT_USER"],
+                "FCE_S3_SECRET_KEY": objects["environment"]["MINIO_ROOT_PASSWORD"],
+                "FCE_S3_BUCKET": name,
+            }
+
+        new_store.ports = {"postgres:5432": database, "objects:9000": s3}
+        new_store.execute = lambda statement: services.execute(database, password, statement)
+        yield new_store
 
 
 @pytest.fixture(scope="session")
@@ -53,10 +88,8 @@ def prefect_url():
     """One real Prefect server for the whole session."""
     from flows.server import prefect_server
 
-    with prefect_server():
-        from prefect.settings import PREFECT_API_URL
-
-        yield PREFECT_API_URL.value()
+    with prefect_server() as url:
+        yield url
 
 
 @dataclass
@@ -81,9 +114,8 @@ def fce(store, prefect_url, monkeypatch):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["fce", *map(str, arguments)])
         out, err = io.StringIO(), io.StringIO()
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            with pytest.raises(SystemExit) as stop:
-                main()
+        with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+            main()
         code = stop.value.code
         if isinstance(code, str):
             return Result(1, out.getvalue(), err.getvalue() + code)
@@ -99,7 +131,9 @@ def fce_process(store):
     def run(*arguments, cwd=None, **environment):
         command = [FCE, *map(str, arguments)]
         env = os.environ | environment
-        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, timeout=600)
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=cwd, env=env, timeout=600
+        )
         return Result(done.returncode, done.stdout, done.stderr)
 
     return run

@@ -10,7 +10,13 @@ from fce_core.data.synthetic import draw_tissue
 from fce_core.evaluation.predictions import Predictions
 
 # A network that trains in a moment and needs no download.
-TINY = {"model": "test_efficientnet", "pretrained": False, "image_size": 32, "epochs": 2, "lr": 0.01}
+TINY = {
+    "model": "test_efficientnet",
+    "pretrained": False,
+    "image_size": 32,
+    "epochs": 2,
+    "lr": 0.01,
+}
 
 
 def tissue(seed=0, size=(96, 64), atypia=0.5):

@@ -6,7 +6,13 @@ from fce_core.recipes import parse_settings
 
 def test_the_fce_paper_recipe():
     r = load_recipe("fce-paper")
-    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == ("adam", 1e-4, 5e-4, 64, 100)
+    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == (
+        "adam",
+        1e-4,
+        5e-4,
+        64,
+        100,
+    )
     assert (r.loss, r.gamma, r.balance, r.early_stop) == ("focal_cosine", 2, 0.4, 10)
     assert (r.image_size / r.crop_share, r.rotation, r.keep_se) == (256, 30, False)
     assert (r.validation_share, r.test_share, r.protocol) == (0.1, 0.2, None)
@@ -14,9 +20,20 @@ def test_the_fce_paper_recipe():
 
 def test_the_ecsanet_paper_recipe():
     r = load_recipe("ecsanet-paper")
-    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == ("sgd", 1e-3, 0.01, 16, 50)
+    assert (r.optimizer, r.lr, r.weight_decay, r.batch_size, r.epochs) == (
+        "sgd",
+        1e-3,
+        0.01,
+        16,
+        50,
+    )
     assert (r.image_size, r.stain, r.sampling, r.repeats) == (384, "reinhard", "augmix", 3)
-    assert (r.loss, r.early_stop, r.validation_share, r.test_share) == ("cross_entropy", 25, 0.2, 0.1)
+    assert (r.loss, r.early_stop, r.validation_share, r.test_share) == (
+        "cross_entropy",
+        25,
+        0.2,
+        0.1,
+    )
 
 
 def test_default_is_the_fields_defaults():
@@ -26,7 +43,13 @@ def test_default_is_the_fields_defaults():
 def test_settings_are_read_as_typed():
     typed = ["lr=3e-4", "early-stop = none", "test_site=007", "flips=no", "magnification=40X"]
     r = load_recipe("fce-paper", **parse_settings(typed))
-    assert (r.lr, r.early_stop, r.test_site, r.flips, r.magnification) == (3e-4, None, "007", False, "40")
+    assert (r.lr, r.early_stop, r.test_site, r.flips, r.magnification) == (
+        3e-4,
+        None,
+        "007",
+        False,
+        "40",
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -76,12 +76,17 @@ def _within_limits(members: Iterator[_Member], archive: Path) -> Iterator[_Membe
         yield member
 
 
-def _write(member: _Member, folder: Path, archive: Path) -> None:
+def safe_target(folder: Path, name: str, source: object) -> Path:
+    """Where under `folder` to write a file that an archive or a bucket names."""
     # Read as a Windows path, a name shows both kinds of slash and any drive letter.
-    name = PureWindowsPath(member.name)
-    if name.anchor or ".." in name.parts:
-        raise FceError(f"{archive} holds '{member.name}', which points outside the archive.")
-    target = folder.joinpath(*name.parts)
+    path = PureWindowsPath(name)
+    if path.anchor or ".." in path.parts:
+        raise FceError(f"{source} holds '{name}', which points outside it.")
+    target = folder.joinpath(*path.parts)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with member.open() as source, target.open("wb") as file:
+    return target
+
+
+def _write(member: _Member, folder: Path, archive: Path) -> None:
+    with member.open() as source, safe_target(folder, member.name, archive).open("wb") as file:
         shutil.copyfileobj(source, file)

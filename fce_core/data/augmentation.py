@@ -25,20 +25,29 @@ class Augmentation:
     shear: float = 0
     stain_jitter: float = 0
 
-    def __call__(self, images: Tensor, mixed: Tensor, generator: torch.Generator) -> Tensor:
-        """Square crops of a batch in [0, 1]. Images marked in `mixed` go through AugMix first."""
-        if mixed.any():
+    def __call__(
+        self, images: Tensor, mixed: Tensor, generator: torch.Generator, share: slice = slice(None)
+    ) -> Tensor:
+        """Square crops of images in [0, 1]. Those marked in `mixed` go through AugMix first.
+
+        `images` may be a `share` of the batch that `mixed` describes. Each is then changed as it
+        would have been in the whole batch.
+        """
+        if mixed[share].any():
             images = images.clone()
-            for index in mixed.nonzero()[:, 0].tolist():
+            for index in mixed[share].nonzero()[:, 0].tolist():
                 # One call each: given a batch, AugMix would choose the same operations for all.
                 changed = v2.AugMix()((images[index] * 255).round().byte())
                 images[index] = changed / 255
         # Crop, flip, rotation, shift, zoom and shear are one map, so pixels are resampled once.
-        maps = self._maps(len(images), images.shape[2], images.shape[3], generator).to(images)
+        maps = self._maps(len(mixed), images.shape[2], images.shape[3], generator)[share].to(images)
         size = [len(images), 3, self.image_size, self.image_size]
         grid = F.affine_grid(maps, size, align_corners=False)
         crops = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-        return jitter_stains(crops, self.stain_jitter, generator) if self.stain_jitter else crops
+        if not self.stain_jitter:
+            return crops
+        changes = (torch.rand(2, len(mixed), 3, generator=generator) * 2 - 1) * self.stain_jitter
+        return jitter_stains(crops, *changes[:, share])
 
     def _maps(self, count: int, height: int, width: int, generator: torch.Generator) -> Tensor:
         """(B, 2, 3) maps from a crop's coordinates to the canvas's, both running from −1 to 1."""

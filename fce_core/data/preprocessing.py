@@ -42,8 +42,8 @@ class Canvas(BaseModel, frozen=True):
         """The files in batches (B, H, W, 3), decoded on every core."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for start in range(0, len(paths), batch_size):
-                batch = paths[start : start + batch_size]
-                yield np.stack(list(pool.map(lambda path: self.fit(decode(path)), batch)))
+                batch = range(start, min(start + batch_size, len(paths)))
+                yield np.stack(list(pool.map(lambda i: self.fit(decode(paths[i])), batch)))
 
 
 class Preprocessing(BaseModel):

@@ -25,6 +25,7 @@ def draw_epoch(
     repeats: int,
     batch_size: int,
     rng: np.random.Generator,
+    processes: int = 1,
 ) -> list[Batch]:
     rows = np.arange(len(samples))
     if sampling == "patients":
@@ -35,8 +36,9 @@ def draw_epoch(
         rows = np.concatenate([rows, _top_up(samples, rng)])
     mixed = np.arange(len(rows)) >= len(samples)
     order = rng.permutation(np.tile(np.arange(len(rows)), repeats))
-    # Batch norm cannot train on one image, so a last batch of one joins the batch before it.
-    cuts = range(batch_size, len(order) - 1, batch_size)
+    # Batch norm cannot train on one image, nor a process on none, so a last batch that is too
+    # small joins the one before it.
+    cuts = range(batch_size, len(order) - max(1, processes - 1), batch_size)
     return [Batch(rows[part], mixed[part]) for part in np.split(order, cuts)]
 
 

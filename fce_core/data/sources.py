@@ -37,6 +37,12 @@ class SourceOptions(BaseModel):
         default="auto", description="'folders' takes classes from folders whatever else is there."
     )
 
+    def anchored(self) -> "SourceOptions":
+        """With paths that mean the same from any working folder."""
+        given = {"labels": self.labels, "fold_files": self.fold_files}
+        paths = {key: Path(text).expanduser() for key, text in given.items() if text}
+        return self.model_copy(update={k: str(p.resolve()) for k, p in paths.items() if p.exists()})
+
 
 @dataclass(frozen=True)
 class Annotated:

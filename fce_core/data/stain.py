@@ -53,13 +53,15 @@ class StainReference(BaseModel):
         return normalise(images, target).clamp_(0, 1).view(images.shape)
 
 
-def jitter_stains(images: Tensor, strength: float, generator: torch.Generator) -> Tensor:
-    """Scale and shift each stain's concentration at random (Tellez and others, 2018)."""
+def jitter_stains(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """Change the concentrations of haematoxylin, eosin and the rest (Tellez and others, 2018).
+
+    `scale` and `shift` are (B, 3), and 0 in both changes nothing.
+    """
     stains = torch.cat([_USUAL_STAINS, torch.linalg.cross(*_USUAL_STAINS.T)[:, None]], dim=1)
-    change = (torch.rand(2, len(images), 3, generator=generator) * 2 - 1) * strength
-    mixing = stains @ torch.diag_embed(1 + change[0]) @ stains.inverse()
-    shift = stains @ change[1, :, :, None] / 4
-    density = torch.baddbmm(shift.to(images), mixing.to(images), _to_density(images))
+    mixing = stains @ torch.diag_embed(1 + scale) @ stains.inverse()
+    offset = stains @ shift[:, :, None] / 4
+    density = torch.baddbmm(offset.to(images), mixing.to(images), _to_density(images))
     return _from_density(density).clamp_(0, 1).view(images.shape)
 
 

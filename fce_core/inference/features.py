@@ -23,30 +23,39 @@ def batch_size_for(preprocessing: Preprocessing, device: torch.device) -> int:
 class FeatureExtractor:
     """Runs in float32, so that an image's features hardly depend on its batch or the device."""
 
-    def __init__(
-        self, network: Network, preprocessing: Preprocessing, device: torch.device
-    ) -> None:
-        self.network = network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
+        self.network = network.eval().requires_grad_(False)
+        self.network.to(memory_format=torch.channels_last)
         self.preprocessing = preprocessing
-        self.device = device
+        self._device = torch.device("cpu")
 
-    @torch.inference_mode()
-    def __call__(self, canvases: NDArray) -> NDArray:
-        """(N, D) for canvases (N, H, W, 3)."""
-        size = batch_size_for(self.preprocessing, self.device)
+    @torch.no_grad()
+    def __call__(self, canvases: NDArray, device: torch.device) -> NDArray:
+        """(N, D) for canvases (N, H, W, 3). The backbone stays on `device` afterwards."""
+        self._move(device)
+        size = batch_size_for(self.preprocessing, device)
         features = []
         # cuDNN would otherwise round float32 convolutions to TF32.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             for start in range(0, len(canvases), size):
-                images = self.preprocessing(canvases[start : start + size], self.device)
+                images = self.preprocessing(canvases[start : start + size], device)
                 maps = self.network.forward_features(images)
                 features.append(self.network.forward_head(maps, pre_logits=True))
         return torch.cat(features).cpu().numpy()
 
-    def read(self, paths: Sequence[Path]) -> NDArray:
+    def read(self, paths: Sequence[Path], device: torch.device) -> NDArray:
+        """The features of files that are known to decode. The device is left free afterwards."""
         features: list[NDArray] = []
         with progress("Extracting features", len(paths)) as report:
             for canvases in self.preprocessing.canvas.read(paths, 32):
-                features.append(self(canvases))
+                features.append(self(canvases, device))
                 report(sum(map(len, features)))
+        self._move(torch.device("cpu"))
         return np.concatenate(features)
+
+    def _move(self, device: torch.device) -> None:
+        """The classifier stays on the CPU, with the other heads."""
+        if device != self._device:
+            self.network.backbone.to(device)
+            self.network.neck.to(device)
+            self._device = device

@@ -3,9 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -17,6 +15,7 @@ from fce_core.data.decoding import ImageError, decode, is_blank
 from fce_core.data.files import is_document, walk
 from fce_core.devices import choose_device
 from fce_core.errors import FceError
+from fce_core.inference.answers import Prediction
 from fce_core.inference.bundle import Bundle, Locate, load_head, load_network
 from fce_core.inference.features import FeatureExtractor
 from fce_core.phrases import suggest
@@ -27,22 +26,13 @@ Input = str | os.PathLike[str] | Image.Image | np.ndarray
 _IMAGES_AT_ONCE = 32
 
 
-@dataclass(frozen=True)
-class Prediction:
-    path: str | None  # None for an image that was given in memory
-    status: Literal["ok", "uncertain", "rejected", "error"]
-    label: str | None = None
-    probabilities: dict[str, float] | None = None
-    reason: str | None = None
-
-
 class Predictor:
     """A stored model. With several folds, it answers with the mean of their probabilities."""
 
     def __init__(self, locate: Locate, device: str = "auto") -> None:
         self.bundle = Bundle.read(locate)
         self._locate = locate
-        self._device = choose_device(device)
+        self.device = choose_device(device)
         self._loaded: dict[tuple[str, str], FeatureExtractor] = {}
         self._heads: dict[tuple[int, str], Pipeline] = {}
 
@@ -85,10 +75,8 @@ class Predictor:
         if head not in member.head_names:
             raise FceError(f"Run {self.bundle.run} has no heads yet. Finish it with `fce resume`.")
         if head == "network":
-            with torch.inference_mode():
-                inputs = torch.from_numpy(features).to(self._device)
-                logits = self.extractor(index).network.classifier(inputs)
-            return logits.cpu().double().softmax(dim=1).numpy()
+            logits = self.extractor(index).network.classifier(torch.from_numpy(features))
+            return logits.double().softmax(dim=1).numpy()
         if (index, head) not in self._heads:
             self._heads[index, head] = load_head(member, head, self._locate)
         return self._heads[index, head].predict_proba(features.astype(np.float64))
@@ -99,7 +87,7 @@ class Predictor:
         key = (member.weights, member.preprocessing.model_dump_json())
         if key not in self._loaded:
             network = load_network(member, self._locate)
-            self._loaded[key] = FeatureExtractor(network, member.preprocessing, self._device)
+            self._loaded[key] = FeatureExtractor(network, member.preprocessing)
         return self._loaded[key]
 
     def _canvases(self, source: Path | Image.Image) -> list[NDArray] | Prediction:
@@ -123,7 +111,10 @@ class Predictor:
         if usable := [canvases for canvases in prepared if isinstance(canvases, list)]:
             extractors = list(map(self.extractor, range(len(self.bundle.members))))
             batches = dict(zip(extractors, zip(*usable, strict=True), strict=True))
-            found = {extractor: extractor(np.stack(batch)) for extractor, batch in batches.items()}
+            found = {
+                extractor: extractor(np.stack(batch), self.device)
+                for extractor, batch in batches.items()
+            }
             rows = iter(self.probabilities([found[e] for e in extractors], head).tolist())
         caution = "the model was trained on synthetic images" if self.bundle.synthetic else None
         for source, outcome in zip(sources, prepared, strict=True):

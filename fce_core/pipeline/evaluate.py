@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from fce_core.data.groups import unit_of
 from fce_core.data.samples import Sample, folded
-from fce_core.data.splits import Split
 from fce_core.data.tasks import classes_of, select
 from fce_core.errors import FceError
 from fce_core.evaluation.predictions import SERVED, Predictions
@@ -20,7 +19,7 @@ from fce_core.storage.datasets import load_dataset
 from fce_core.storage.evaluations import save_evaluation
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.storage.tables import PreparationRow
+from fce_core.storage.tables import PreparationRow, RunRow
 
 
 class ExternalEvaluation(BaseModel):
@@ -61,55 +60,63 @@ def evaluate_on(
     dataset = load_dataset(store, preparation.dataset_id)
     samples = _in_classes(select(dataset, run.recipe["task"]), model.classes)
 
-    pixels, patients = _learnt_from(load_split(store, run.split_id), store, run.dataset_id)
-    same_image = [s for s in dataset if s.pixels in pixels]
-    same_patient = [s for s in dataset if folded(s.patient or "") in patients]
-    seen_groups = {s.group for s in same_image + same_patient}
+    seen, same_image = seen_by(store, run, dataset)
+    seen_groups = {s.group for s in seen}
     kept = [s for s in samples if include_seen or s.group not in seen_groups]
 
     note = f"other dataset ({preparation.name}), "
     if include_seen and seen_groups:
         note += "including what the model trained on"
-    elif patients and unit_of(dataset) == "patient":
+    elif unit_of(dataset) == unit_of(load_dataset(store, run.dataset_id)) == "patient":
         note += "new patients"
     else:
         note += "new images; without patient ids, a training patient may be among them"
     evaluation = None
     if kept:
-        features = [stored_features(store, model, f + 1, kept) for f in range(run.recipe["folds"])]
-        folds = np.ones(len(kept), dtype=int)
-        by_head = {
-            name: Predictions(model.classes, kept, folds, model.probabilities(features, head))
-            for name, head in _heads(model).items()
-        }
-        evaluation = save_evaluation(
-            store, run, by_head, model.classes, note, preparation.dataset_id
-        )
+        with runs.locked(store, run.id):
+            by_head = predict_samples(store, model, kept)
+            evaluation = save_evaluation(
+                store, run, by_head, model.classes, note, preparation.dataset_id
+            )
     return ExternalEvaluation(
         run=run.id,
         dataset=preparation.dataset_id,
         protocol_note=note,
-        seen_patients=sorted({s.patient for s in dataset if s.patient and s.group in seen_groups}),
+        seen_patients=sorted({s.patient for s in seen if s.patient}),
         seen_images=[s.image for s in same_image],
         left_out=len(samples) - len(kept),
         evaluation=evaluation,
     )
 
 
+def predict_samples(
+    store: Store, model: Predictor, samples: list[Sample], every_head: bool = True
+) -> dict[str, Predictions]:
+    """What the whole bundle answers, by head."""
+    folds = range(1, len(model.bundle.members) + 1)
+    features = [stored_features(store, model, fold, samples) for fold in folds]
+    ones = np.ones(len(samples), dtype=int)
+    return {
+        name: Predictions(model.classes, samples, ones, model.probabilities(features, head))
+        for name, head in (_heads(model) if every_head else {SERVED: None}).items()
+    }
+
+
+def seen_by(store: Store, run: RunRow, dataset: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """The samples of patients that any fold trained or tuned on, and those very images."""
+    split = load_split(store, run.split_id)
+    folds = range(1, split.plan.folds + 1)
+    learnt = [split.samples[i] for f in folds for i in split.rows(f, "train", "validation")]
+    # By group and over the whole version, to count a patient whose image was dropped as a copy.
+    groups, pixels = {s.group for s in learnt}, {s.pixels for s in learnt}
+    kin = [s for s in load_dataset(store, run.dataset_id) if s.group in groups]
+    marks = {s.pixels for s in kin} | {folded(s.patient) for s in kin if s.patient}
+    seen = {s.group for s in dataset if s.pixels in marks or folded(s.patient or "") in marks}
+    return [s for s in dataset if s.group in seen], [s for s in dataset if s.pixels in pixels]
+
+
 def _heads(model: Predictor) -> dict[str, str | None]:
     return {SERVED: None, **{head: head for head in model.heads}}
-
-
-def _learnt_from(split: Split, store: Store, dataset: str) -> tuple[set[str], set[str]]:
-    """The pixels and the patients of any fold's training or validation images."""
-    folds = range(1, split.plan.folds + 1)
-    seen = [split.samples[i] for f in folds for i in split.rows(f, "train", "validation")]
-    # By group, because a patient whose only image was dropped as a duplicate was still seen.
-    groups = {s.group for s in seen}
-    patients = {
-        folded(s.patient) for s in load_dataset(store, dataset) if s.patient and s.group in groups
-    }
-    return {s.pixels for s in seen}, patients
 
 
 def _in_classes(samples: list[Sample], classes: list[str]) -> list[Sample]:

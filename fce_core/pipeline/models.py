@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fce_core.data.samples import Sample
+from fce_core.device_locks import reserved
 from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
-from fce_core.inference.bundle import MANIFEST, Bundle
+from fce_core.inference.bundle import Bundle
 from fce_core.inference.predictor import Predictor
 from fce_core.storage import runs
 from fce_core.storage.datasets import image_paths
@@ -18,7 +19,7 @@ from fce_core.storage.tables import RunRow
 
 
 def has_model(store: Store, run: RunRow) -> bool:
-    return store.artifacts.exists(runs.bundle_key(run.id, MANIFEST))
+    return store.artifacts.exists(runs.manifest_key(run.id))
 
 
 def model_of(store: Store, run: RunRow, device: str = "auto") -> Predictor:
@@ -30,7 +31,7 @@ def model_of(store: Store, run: RunRow, device: str = "auto") -> Predictor:
 def save_bundle(store: Store, bundle: Bundle) -> None:
     """Written after the files that it names, so a bundle that can be found is whole."""
     manifest = bundle.model_dump_json(indent=1).encode()
-    store.artifacts.write(runs.bundle_key(bundle.run, MANIFEST), manifest)
+    store.artifacts.write(runs.manifest_key(bundle.run), manifest)
     runs.update_run(
         store,
         bundle.run,
@@ -49,9 +50,10 @@ def stored_features(
     """
     member = model.bundle.members[fold - 1]
     digests = [sample.digest for sample in samples]
-    key = f"features/{fingerprint(member.weights, member.preprocessing, digests)}.npy"
+    key = f"features/{member.weights[:16]}/{fingerprint(member.preprocessing, digests)}.npy"
     if not store.artifacts.exists(key):
-        features = model.extractor(fold - 1).read(image_paths(store, samples))
+        with reserved(str(model.device)) as (device,):
+            features = model.extractor(fold - 1).read(image_paths(store, samples), device)
         with store.artifacts.writing(key) as draft:
             np.save(draft, features)
     return np.load(store.artifacts.path(key), allow_pickle=False)

@@ -11,6 +11,7 @@ from fce_core.data.samples import Problem, Sample, in_canonical_order
 from fce_core.data.scanning import ImageFacts, scan
 from fce_core.data.sources import Annotated, SourceOptions
 from fce_core.errors import FceError
+from fce_core.pipeline.sources import is_remote, local_copy
 from fce_core.progress import progress
 from fce_core.storage import datasets
 from fce_core.storage.store import Store
@@ -22,10 +23,9 @@ _IMAGES_PER_COMMIT = 1000
 def prepare(
     store: Store, data: str, options: SourceOptions | None = None, name: str | None = None
 ) -> PreparationRow:
-    """Read the folder or archive at `data`, or else find the prepared dataset of that name."""
+    """Read the folder, archive or `s3://` prefix, or else find the dataset of that name."""
     options = options or SourceOptions()
-    source = Path(data).expanduser().resolve()
-    if not data or not source.exists():
+    if not (is_remote(data) or (data and Path(data).expanduser().exists())):
         found = datasets.find_preparation(store, data)
         if options != SourceOptions() or name:
             raise FceError(
@@ -34,22 +34,27 @@ def prepare(
             )
         return found
 
-    with sources.opened(source, store.scratch) as root:
+    source = data if is_remote(data) else str(Path(data).expanduser().resolve())
+    with (
+        local_copy(store, source) as path,
+        sources.opened(path, store.scratch) as root,
+        datasets.locked(store),
+    ):
         annotated = sources.annotate(root, options)
         samples, skipped = _read(store, annotated)
-    if not samples:
-        raise FceError(f"No image in {data} is usable. {skipped[0].path}: {skipped[0].detail}.")
-    samples = with_groups(in_canonical_order(samples))
-    row = PreparationRow(
-        dataset_id=datasets.save_dataset(store, samples),
-        name=name or _name_of(source),
-        source=str(source),
-        options=options.model_dump(),
-        synthetic=annotated.synthetic,
-        audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
-    )
-    with store.session() as session:
-        session.add(row)
+        if not samples:
+            raise FceError(f"No image in {data} is usable. {skipped[0].path}: {skipped[0].detail}.")
+        samples = with_groups(in_canonical_order(samples))
+        row = PreparationRow(
+            dataset_id=datasets.save_dataset(store, samples),
+            name=name or _name_of(Path(source)),
+            source=source,
+            options=options.anchored().model_dump(),
+            synthetic=annotated.synthetic,
+            audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
+        )
+        with store.session() as session:
+            session.add(row)
     return row
 
 

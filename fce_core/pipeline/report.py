@@ -18,5 +18,6 @@ def write_report(store: Store, reference: str) -> str:
     audit = Audit(**datasets.get_preparation(store, run.preparation_id).audit)
     locate = partial(datasets.image_paths, store)
     html = render_report(summarise(store, run.id), audit, predictions, locate)
-    store.artifacts.write(key := runs.run_key(run.id, runs.REPORT), html.encode())
+    with runs.locked(store, run.id):
+        store.artifacts.write(key := runs.run_key(run.id, runs.REPORT), html.encode())
     return key

@@ -8,6 +8,7 @@ from fce_core.data.samples import Sample, folded
 from fce_core.data.splits import Split, SplitPlan, default_protocol
 from fce_core.data.tasks import classes_of, has_subtypes, select
 from fce_core.errors import FceError
+from fce_core.evaluation.gate import Gate
 from fce_core.fingerprint import fingerprint
 from fce_core.phrases import counted, suggest
 from fce_core.recipes import Recipe
@@ -35,7 +36,7 @@ class Plan:
 
 
 def run_fingerprint(split: str, recipe: Recipe) -> str:
-    return fingerprint(split, recipe.model_dump(exclude={"name"}))
+    return fingerprint(split, recipe.model_dump(exclude={"name", "device"}))
 
 
 def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
@@ -52,13 +53,22 @@ def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
     return Plan(preparation, recipe, recorded_split(store, preparation, plan))
 
 
-def start_run(store: Store, plan: Plan, study: str | None = None) -> str:
+def start_run(
+    store: Store,
+    plan: Plan,
+    model: str | None = None,
+    gate: Gate | None = None,
+    study: str | None = None,
+) -> str:
+    """Record the run as queued. Unless it is a study's, it is to be registered under `model`."""
     run = RunRow(
         id=f"r{secrets.token_hex(4)}",
-        status="running",
+        status="queued",
         recipe=plan.recipe.model_dump(),
         fingerprint=plan.fingerprint,
         study=study,
+        model=None if study else model or _model_name(plan),
+        gate=gate.model_dump() if gate else {},
         preparation_id=plan.preparation.id,
         dataset_id=plan.preparation.dataset_id,
         dataset_name=plan.preparation.name,
@@ -69,6 +79,15 @@ def start_run(store: Store, plan: Plan, study: str | None = None) -> str:
     with store.session() as session:
         session.add(run)
     return run.id
+
+
+def _model_name(plan: Plan) -> str:
+    """Runs share a name, and so a champion, when they answer the same question."""
+    recipe = plan.recipe
+    narrowed = "-subtype" * (recipe.task == "subtype")
+    return (
+        plan.preparation.name + narrowed + f"-{recipe.magnification}x" * bool(recipe.magnification)
+    )
 
 
 def _positive_class(recipe: Recipe, samples: list[Sample]) -> str | None:

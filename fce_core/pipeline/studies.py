@@ -1,6 +1,5 @@
 """Planning a study's cells against the store, and recording its result."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -8,7 +7,7 @@ from pydantic import BaseModel
 
 from fce_core.data.tasks import TooFewImages
 from fce_core.errors import FceError
-from fce_core.pipeline.start import plan_run
+from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
 from fce_core.recipes import Recipe
 from fce_core.reporting.charts import to_svg
@@ -47,16 +46,16 @@ def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellSta
     return state
 
 
-def record_study(
-    store: Store, study: Study, preparation: PreparationRow, states: Sequence[CellState]
-) -> StudyResult:
-    outcomes = [
-        Outcome(cell, "finished", summarise(store, state.run))
-        if state.status == "finished" and state.run
-        else Outcome(cell, "skipped" if state.status == "skipped" else "failed", None, state.reason)
-        for cell, state in zip(study.cells(), states, strict=True)
-    ]
-    rows, class_rows = gather(study, outcomes)
+def run_of_cell(store: Store, preparation: PreparationRow, cell: Cell, study: str) -> str:
+    """The cell's run, which is started only if no study has started it."""
+    plan = plan_run(store, preparation, cell.recipe)
+    with store.lock(f"cell {plan.fingerprint}"):
+        known = runs.latest_like(store, plan.fingerprint)
+        return known.id if known else start_run(store, plan, study=study)
+
+
+def record_study(store: Store, study: Study, preparation: PreparationRow) -> StudyResult:
+    rows, class_rows = gather(study, [_outcome(store, preparation, cell) for cell in study.cells()])
     result = StudyResult(
         study=study.name,
         description=study.description,
@@ -86,6 +85,15 @@ def export_study(result: StudyResult, folder: Path) -> None:
         for suffix, render in FORMATS.items() if rows else ():
             (folder / f"{name}.{suffix}").write_text(render(result, rows), encoding="utf-8")
     (folder / "plot.svg").write_text(to_svg(study_chart(result)), encoding="utf-8")
+
+
+def _outcome(store: Store, preparation: PreparationRow, cell: Cell) -> Outcome:
+    state = cell_state(store, preparation, cell)
+    if state.status == "finished" and state.run:
+        return Outcome(cell, "finished", summarise(store, state.run))
+    if state.status == "skipped":
+        return Outcome(cell, "skipped", reason=state.reason)
+    return Outcome(cell, "failed", reason=state.reason or "it was stopped")
 
 
 def _require_enough_images(preparation: PreparationRow, recipe: Recipe) -> None:

@@ -9,7 +9,7 @@ from fce_core.data.samples import SIDES
 from fce_core.evaluation.comparison import Pairing, pair, recipe_differences
 from fce_core.evaluation.predictions import SERVED
 from fce_core.recipes import Recipe
-from fce_core.storage import runs
+from fce_core.storage import registry, runs
 from fce_core.storage.evaluations import load_evaluation, load_predictions
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
@@ -40,6 +40,7 @@ def summarise(store: Store, reference: str) -> RunSummary:
         metrics=evaluation.overall.metrics if evaluation else {},
         intervals=evaluation.overall.intervals if evaluation else {},
         history=runs.load_epochs(store, run.id),
+        **_registration(store, run.id),
         bundle=store.artifacts.address(runs.bundle_key(run.id, "")) if run.head else None,
         report=store.artifacts.address(report) if store.artifacts.exists(report) else None,
         recipe=Recipe(**run.recipe),
@@ -67,3 +68,15 @@ def compare(store: Store, references: Sequence[str]) -> Comparison:
         recipe_differences=recipe_differences(settings),
         pairs=pairs,
     )
+
+
+def _registration(store: Store, run: str) -> dict[str, Any]:
+    if (row := registry.version_of(store, run)) is None:
+        return {"model": None, "registry": None}
+    model = registry.find_model(store, row.name)
+    last = [event for event in model.history if event.version == row.version][-1]
+    if model.aliases.get(registry.CHAMPION) == row.version:
+        standing = f"the champion ({last.reason})"
+    else:
+        standing = "not the champion" + f" ({last.reason})" * (last.action == "refused")
+    return {"model": f"{row.name}@{row.version}", "registry": standing}

@@ -28,6 +28,7 @@ gamma: 2
 balance: 0.4
 optimizer: adam
 lr: 1e-4
+ela_lr_share: 1
 weight_decay: 5e-4
 scheduler: plateau
 plateau_patience: 5

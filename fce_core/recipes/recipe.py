@@ -57,7 +57,7 @@ class Recipe(BaseModel):
     shift: float = _field(0, "Largest shift, as a share of the crop.", ge=0, le=1)
     zoom: float = _field(0.15, "Scale by between 1 − zoom and 1 + zoom.", ge=0, lt=1)
     shear: float = _field(0, "Largest shear, in degrees.", ge=0, le=45)
-    stain_jitter: float = _field(0.2, "Largest change in each stain's strength.", ge=0, lt=1)
+    stain_jitter: float = _field(0.1, "Largest change in each stain's strength.", ge=0, lt=1)
     sampling: Literal["shuffle", "augmix", "patients"] = _field(
         "patients",
         "Each image once; rare subtypes topped up with AugMix copies; or patients equally often.",
@@ -70,16 +70,18 @@ class Recipe(BaseModel):
     balance: float = _field(0.4, "λ, the focal term's share of the focal cosine loss.", ge=0, le=1)
     optimizer: Literal["adamw", "adam", "sgd"] = _field("adamw", "SGD has a momentum of 0.9.")
     lr: float = _field(5e-4, "Learning rate; its peak under one_cycle.", gt=0)
+    ela_lr_share: float = _field(0.02, "Multiscale ELA's learning rate as a share of lr.", gt=0)
     weight_decay: float = _field(0.01, "Weight decay.", ge=0)
     scheduler: Literal["one_cycle", "plateau"] = _field("one_cycle", "The rate's schedule.")
     plateau_patience: int = _field(5, "Epochs with no gain before the rate falls tenfold.", ge=0)
-    epochs: int = _field(10, "Most epochs.", ge=1)
+    epochs: int = _field(8, "Most epochs.", ge=1)
     batch_size: int = _field(16, "Images in a training batch.", ge=2)
     early_stop: int | None = _field(None, "Stop after so many epochs with no gain.", ge=1)
     max_minutes: float | None = _field(None, "Cap on training time, over all folds.", gt=0)
     device: str = _field(
         "auto", "auto, cpu, mps, cuda or cuda:N.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"
     )
+    processes: int = _field(1, "Share each batch among so many GPUs, or CPU processes.", ge=1)
     precision: Literal["auto", "mixed", "float32"] = _field("auto", "Precision in training.")
 
     head: Head = _field("network", "The head that is served unless another is chosen.")
@@ -99,6 +101,8 @@ class Recipe(BaseModel):
     def _agree(self) -> Self:
         if self.validation_share + self.test_share > 0.9:
             raise ValueError("validation_share and test_share must leave a tenth for training")
+        if self.processes > self.batch_size:
+            raise ValueError("each of the processes needs an image, so raise batch_size")
         if self.frozen and self.head == "network":
             raise ValueError("a frozen backbone has no head of its own; set head=logistic")
         if self.frozen and self.model in ("fce_efficientnet_b0", "ecsanet"):

@@ -45,12 +45,7 @@ def worst_mistakes(predictions: Predictions, most: int = _MISTAKES) -> list[Mist
     return mistakes
 
 
-def render_report(
-    run: RunSummary,
-    audit: Audit,
-    predictions: Predictions,
-    locate: Callable[[Sequence[Sample]], list[Path]],
-) -> str:
+def run_charts(run: RunSummary, predictions: Predictions) -> list[charts.Chart]:
     assert run.evaluation is not None
     evaluation = run.evaluation
     plots = [charts.confusion_chart(evaluation.classes, evaluation.overall.confusion)]
@@ -58,6 +53,16 @@ def render_report(
         plots.append(charts.curve_chart(kind, curves(kind, predictions, evaluation.positive_class)))
     if run.history:
         plots += [charts.learning_chart(run.histories(), m) for m in ("loss", "accuracy", "auc")]
+    return plots
+
+
+def render_report(
+    run: RunSummary,
+    audit: Audit,
+    predictions: Predictions,
+    locate: Callable[[Sequence[Sample]], Sequence[Path]],
+) -> str:
+    plots = run_charts(run, predictions)
     mistakes = worst_mistakes(predictions)
     thumbnails = map(_thumbnail, locate([mistake.sample for mistake in mistakes]))
 

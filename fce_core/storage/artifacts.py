@@ -1,28 +1,55 @@
-"""Files by key. A key is either absent or whole: nothing half-written can be read."""
+"""Files by key. A key is either absent or whole, and is checked against its SHA-256 when read."""
 
+import os
+import re
 import shutil
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fce_core.errors import FceError
+from fce_core.fingerprint import file_digest
 
-class Artifacts:
+
+class Artifacts(ABC):
     """Keys are made of ids and digests only, never of a name that a user chose."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
+    @abstractmethod
     def path(self, key: str) -> Path:
-        """A local file to read."""
-        return self._root / key
+        """A local file to read straight away."""
 
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        """The bytes under each key in a folder."""
+
+    @abstractmethod
     def address(self, key: str) -> str:
         """Where to tell a user that it is."""
-        return str(self._root / key)
 
-    def exists(self, key: str) -> bool:
-        return self.path(key).exists()
+    @abstractmethod
+    def _draft_folder(self, key: str) -> Path: ...
+
+    @abstractmethod
+    def _commit(self, key: str, draft: Path, digest: str) -> None: ...
+
+    @contextmanager
+    def writing(self, key: str) -> Iterator[Path]:
+        """A path to write to, which becomes `key` if the block ends well."""
+        with self._draft(key) as draft:
+            yield draft
+            self._commit(key, draft, digest_in(key) or file_digest(draft))
+
+    def write(self, key: str, data: bytes) -> None:
+        with self.writing(key) as draft:
+            draft.write_bytes(data)
 
     def put(self, key: str, file: Path) -> None:
         """Move a finished file into the store."""
@@ -30,20 +57,75 @@ class Artifacts:
             shutil.move(file, draft)
 
     @contextmanager
-    def writing(self, key: str) -> Iterator[Path]:
-        """A path to write to, which becomes `key` if the block ends well."""
-        target = self.path(key)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    def _draft(self, key: str) -> Iterator[Path]:
+        (folder := self._draft_folder(key)).mkdir(parents=True, exist_ok=True)
+        draft = folder / f".{uuid.uuid4().hex}{Path(key).suffix}"
         try:
             yield draft
-            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
-    def write(self, key: str, data: bytes) -> None:
-        with self.writing(key) as draft:
-            draft.write_bytes(data)
+    def _faulty(self, key: str, fault: str) -> FceError:
+        return FceError(
+            f"{self.address(key)} is {fault}. Restore it from a backup, or make it again."
+        )
+
+
+class FolderArtifacts(Artifacts):
+    """Unless a key is its own digest, that is in a hidden file beside it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def path(self, key: str) -> Path:
+        path = self._root / key
+        try:
+            actual = file_digest(path)
+            accepted = digest_in(key) or self._sidecar(key).read_text()
+        except FileNotFoundError:
+            raise self._faulty(key, "missing") from None
+        if actual not in accepted:
+            raise self._faulty(key, "damaged")
+        return path
+
+    def exists(self, key: str) -> bool:
+        return (self._root / key).exists()
 
     def delete(self, key: str) -> None:
-        self.path(key).unlink(missing_ok=True)
+        path = self._root / key
+        path.unlink(missing_ok=True)
+        self._sidecar(key).unlink(missing_ok=True)
+        if key.startswith("runs/"):
+            with suppress(OSError):  # it stops at the first folder that is not empty
+                os.removedirs(path.parent)
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        """Drafts that a killed process left behind are listed too, for `fce gc` to remove."""
+        found = {}
+        for path in (self._root / prefix).rglob("*"):
+            with suppress(FileNotFoundError):
+                if path.is_file() and path.suffix != ".sha256":
+                    found[path.relative_to(self._root).as_posix()] = path.stat().st_size
+        return found
+
+    def address(self, key: str) -> str:
+        return str(self._root / key)
+
+    def _draft_folder(self, key: str) -> Path:
+        return (self._root / key).parent
+
+    def _commit(self, key: str, draft: Path, digest: str) -> None:
+        if not digest_in(key):
+            # Appended first, so that a crash between these two steps leaves the old file valid.
+            with self._sidecar(key).open("a") as sidecar:
+                sidecar.write(f"{digest}\n")
+        draft.replace(self._root / key)
+
+    def _sidecar(self, key: str) -> Path:
+        return (self._root / key).with_name(f".{Path(key).name}.sha256")
+
+
+def digest_in(key: str) -> str | None:
+    """The SHA-256 that an image or a bundle's file is named by."""
+    match = re.search(r"(?:^|/)([0-9a-f]{64})(\.\w+)?$", key)
+    return match[1] if match else None

@@ -1,45 +1,91 @@
-"""Opening the database, and bringing its tables up to date."""
+"""Opening SQLite or Postgres, and bringing the tables up to date."""
 
 import sqlite3
 from pathlib import Path
 
-from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import ArgumentError, OperationalError
 
-from fce_core.errors import FceError
+from fce_core.errors import FceError, Unreachable
+from fce_core.settings import Settings
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
-def connect(home: Path) -> Engine:
+def connect(settings: Settings) -> Engine:
+    if settings.database_url is None:
+        url = URL.create("sqlite", database=str(settings.home / "fce.db"))
+        engine = create_engine(url, connect_args={"timeout": 60})
+        event.listen(engine, "connect", _configure_sqlite)
+        return engine
     engine = create_engine(
-        URL.create("sqlite", database=str(home / "fce.db")), connect_args={"timeout": 60}
+        _postgres_url(settings.database_url.get_secret_value()),
+        connect_args={"connect_timeout": 5},
+        pool_pre_ping=True,
+        max_overflow=-1,  # each lock that is held keeps a connection
     )
-    event.listen(engine, "connect", _configure_sqlite)
-    with FileLock(home / "fce.db.lock"), engine.begin() as connection:
-        _migrate(connection)
+    event.listen(engine, "handle_error", _name_the_service)
     return engine
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")  # readers do not wait for a writer
-    connection.execute("PRAGMA foreign_keys=ON")
+def address(engine: Engine) -> str:
+    """Where the database is, with no credentials."""
+    url = engine.url
+    if engine.name == "sqlite":
+        return str(url.database)
+    return f"Postgres at {url.host}:{url.port or 5432}/{url.database}"
 
 
-def _migrate(connection: Connection) -> None:
+def is_current(engine: Engine) -> bool:
     # A revision's id is the number that its file's name starts with.
     known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
-    if inspect(connection).has_table("alembic_version"):
+    with engine.connect() as connection:
+        if not inspect(connection).has_table("alembic_version"):
+            return False
         current = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if current == known[-1]:
-            return
-        if current and current not in known:
-            raise FceError(f"The database is from a newer FCE (schema {current}). Upgrade FCE.")
+    if current and current not in known:
+        raise FceError(f"The database is from a newer FCE (schema {current}). Upgrade FCE.")
+    return bool(current == known[-1])
+
+
+def migrate(engine: Engine) -> None:
+    """In one transaction. The caller holds a lock, as several workers may start at once."""
     # Alembic takes longer to import than most commands take to run.
     from alembic import command, config
 
-    # Python's SQLite driver begins no transaction for DDL, so a crash would leave half a schema.
-    connection.exec_driver_sql("BEGIN")
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    with engine.begin() as connection:
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("BEGIN")  # Python's driver begins none for DDL
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(settings, "head")
+    if engine.name == "sqlite":
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # readers wait for no writer
+
+
+def _postgres_url(given: str) -> URL:
+    try:
+        url = make_url(given)
+    except (ArgumentError, ValueError):
+        url = None
+    # An '@' in the host is the tail of a password, which messages would then show.
+    if url is None or not url.drivername.startswith("postgres") or "@" in (url.host or ""):
+        raise FceError(
+            "FCE_DATABASE_URL should read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with any '@' in the password written as %40."
+        )
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _name_the_service(context: ExceptionContext) -> None:
+    lost = context.connection is None or context.is_disconnect
+    failed = isinstance(context.sqlalchemy_exception, OperationalError)
+    if lost and failed and context.engine and not context.is_pre_ping:
+        cause = str(context.original_exception).splitlines()[0]
+        raise Unreachable(f"Cannot reach {address(context.engine)} (FCE_DATABASE_URL): {cause}")

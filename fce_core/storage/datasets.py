@@ -1,8 +1,10 @@
 """Storing dataset versions, their images and their preparations."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import select
 
@@ -13,6 +15,22 @@ from fce_core.errors import FceError
 from fce_core.phrases import suggest
 from fce_core.storage.store import Store
 from fce_core.storage.tables import DatasetRow, ImageRow, PreparationRow
+
+
+@dataclass(frozen=True)
+class _Fetched(Sequence[Path]):
+    """Each file is fetched when it is asked for, so a dataset may be larger than the cache."""
+
+    store: Store
+    keys: list[str]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Fetched(self.store, self.keys[index])
+        return self.store.artifacts.path(self.keys[index])
 
 
 def known_images(store: Store) -> dict[str, ImageFacts]:
@@ -31,8 +49,18 @@ def keep_image(store: Store, digest: str, data: bytes) -> None:
         store.artifacts.write(key, data)
 
 
-def image_paths(store: Store, samples: Iterable[Sample]) -> list[Path]:
-    return [store.artifacts.path(_image_key(sample.digest)) for sample in samples]
+def image_paths(store: Store, samples: Iterable[Sample]) -> Sequence[Path]:
+    return _Fetched(store, [_image_key(sample.digest) for sample in samples])
+
+
+def keys_of(store: Store, dataset: str) -> set[str]:
+    """The artifacts that a dataset version is made of."""
+    return {_manifest_key(dataset), *(_image_key(s.digest) for s in load_dataset(store, dataset))}
+
+
+def locked(store: Store) -> AbstractContextManager[None]:
+    """Held while a version is written, since its images are stored before anything names them."""
+    return store.lock("the datasets")
 
 
 def save_dataset(store: Store, samples: Sequence[Sample]) -> str:
@@ -49,11 +77,11 @@ def load_dataset(store: Store, dataset: str) -> list[Sample]:
 
 
 def find_preparation(store: Store, name_or_id: str) -> PreparationRow:
-    """The latest preparation under this name, or of this dataset version."""
+    """The latest preparation under this name, or of this dataset version, or 'latest' of all."""
     matches = (PreparationRow.name == name_or_id) | (PreparationRow.dataset_id == name_or_id)
     with store.session() as session:
-        latest = select(PreparationRow).where(matches).order_by(PreparationRow.id.desc()).limit(1)
-        if found := session.scalar(latest):
+        latest = select(PreparationRow).order_by(PreparationRow.id.desc()).limit(1)
+        if found := session.scalar(latest if name_or_id == "latest" else latest.where(matches)):
             return found
         names = session.scalars(select(PreparationRow.name).distinct()).all()
     hint = "" if "/" in name_or_id else suggest(name_or_id, names)

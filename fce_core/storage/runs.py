@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from sqlalchemy import select, update
 
 from fce_core.errors import FceError, describe_error
 from fce_core.phrases import listing
+from fce_core.storage import registry
 from fce_core.storage.store import Store
 from fce_core.storage.tables import EpochRow, RunRow
 from fce_core.training.history import Epoch
@@ -22,7 +23,10 @@ _NEWEST_FIRST = select(RunRow).order_by(RunRow.created_at.desc())
 
 
 def find_run(store: Store, reference: str) -> RunRow:
-    """The run with this id, or the start of one, or 'latest'."""
+    """By its id or the start of that, or 'latest', or `model@alias`, or `model@version`."""
+    if "@" in reference:
+        name, _, wanted = reference.rpartition("@")
+        reference = registry.find_model(store, name).run(wanted)
     with store.session() as session:
         if reference == "latest":
             found = session.scalars(_NEWEST_FIRST.limit(1)).all()
@@ -37,13 +41,11 @@ def find_run(store: Store, reference: str) -> RunRow:
 
 
 def default_run(store: Store) -> RunRow:
-    """The newest finished run. Demo runs and the cells of studies come last."""
-    order = RunRow.synthetic, RunRow.study.is_not(None), RunRow.created_at.desc()
-    with store.session() as session:
-        run = session.scalar(select(RunRow).filter_by(status="finished").order_by(*order).limit(1))
-    if run is None:
+    """The champion of the model that changed last. One trained on synthetic images comes last."""
+    models = (model for model in registry.list_models(store) if registry.CHAMPION in model.aliases)
+    if not (champions := [find_run(store, model.run()) for model in models]):
         raise FceError("There is no trained model yet. Run `fce run DATA`, or try `fce demo`.")
-    return run
+    return min(champions, key=lambda run: run.synthetic)
 
 
 def latest_like(store: Store, fingerprint: str) -> RunRow | None:
@@ -59,22 +61,44 @@ def update_run(store: Store, run: str, **values: Any) -> None:
         session.execute(update(RunRow).filter_by(id=run).values(**values))
 
 
+def locked(
+    store: Store, run: str, fold: int | None = None, wait: bool = True
+) -> AbstractContextManager[None]:
+    """Held by whoever writes the run's artifacts, or one fold's."""
+    return store.lock(f"run {run}" + f", fold {fold}" * bool(fold), wait)
+
+
 @contextmanager
-def working_on(store: Store, run: str, then: str) -> Iterator[None]:
+def working_on(store: Store, run: str, then: str | None, fold: int | None = None) -> Iterator[None]:
     """Mark the run as running and, after the block, as `then`, failed or interrupted."""
-    update_run(store, run, status="running", error=None)
-    outcome: dict[str, Any] = {"status": "interrupted"}
-    start = time.monotonic()
-    try:
-        yield
-        outcome = {"status": then}
-    except Exception as error:
-        outcome = {"status": "failed", "error": describe_error(error)}
-        raise
-    finally:
-        if outcome["status"] == "interrupted":
-            print(f"\nInterrupted. Continue with: fce resume {run}", file=sys.stderr)
-        update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start), **outcome)
+    with locked(store, run, fold):
+        update_run(store, run, status="running", error=None)
+        outcome: dict[str, Any] = {"status": "interrupted"}
+        start = time.monotonic()
+        try:
+            yield
+            outcome = {"status": then} if then else {}
+        except Exception as error:
+            outcome = {"status": "failed", "error": describe_error(error)}
+            raise
+        finally:
+            if outcome == {"status": "interrupted"}:
+                print(f"\nInterrupted. Continue with: fce resume {run}", file=sys.stderr)
+            update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start), **outcome)
+
+
+def queue(store: Store, run: str) -> None:
+    """Forget why a stopped run stopped, as it is about to go on."""
+    stopped = (RunRow.id == run) & RunRow.status.in_(("failed", "interrupted", "cancelled"))
+    with store.session() as session:
+        session.execute(update(RunRow).where(stopped).values(status="queued", error=None))
+
+
+def mark_stopped(store: Store, runs: Iterable[str], status: str, error: str | None = None) -> None:
+    """Record why these runs ended, unless they had finished or failed by themselves."""
+    open_runs = RunRow.id.in_(runs) & RunRow.status.not_in(("finished", "failed"))
+    with store.session() as session:
+        session.execute(update(RunRow).where(open_runs).values(status=status, error=error))
 
 
 def save_epochs(store: Store, run: str, epochs: Iterable[Epoch]) -> None:
@@ -96,6 +120,10 @@ def run_key(run: str, name: str) -> str:
 
 def bundle_key(run: str, name: str) -> str:
     return run_key(run, f"bundle/{name}")
+
+
+def manifest_key(run: str) -> str:
+    return bundle_key(run, "bundle.json")
 
 
 def bundle_file(store: Store, run: str, name: str) -> Path:

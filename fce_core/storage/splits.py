@@ -1,7 +1,7 @@
 """Recording splits, so that a dataset keeps its split and a grown one inherits it."""
 
-import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 from sqlalchemy import select
@@ -22,25 +22,18 @@ def split_id(dataset: str, plan: SplitPlan) -> str:
 def recorded_split(store: Store, preparation: PreparationRow, plan: SplitPlan) -> Split:
     """The dataset's split under this plan. It is made once, and read from then on."""
     own = split_id(preparation.dataset_id, plan)
-    with store.session() as session:
-        is_recorded = session.get(SplitRow, own) is not None
-    if not is_recorded:
-        samples = load_dataset(store, preparation.dataset_id)
-        split = make_split(samples, plan, list(_related(store, preparation.name, samples, plan)))
-        # Under a key of its own, so that a second process cannot change it beneath the first's row.
-        artifact = f"splits/{uuid.uuid4().hex}.parquet"
-        with store.artifacts.writing(artifact) as draft:
-            write_samples(draft, split.samples, sides=split.sides.T.tolist())
-        row = {
-            "id": own,
-            "dataset_id": preparation.dataset_id,
-            "plan_id": _plan_id(plan),
-            "plan": plan.model_dump(),
-            "notes": split.notes,
-            "artifact": artifact,
-        }
-        store.add_if_new(SplitRow, [row])
+    with locked(store):
+        with store.session() as session:
+            is_recorded = session.get(SplitRow, own) is not None
+        if not is_recorded:
+            samples = load_dataset(store, preparation.dataset_id)
+            earlier = list(_related(store, preparation.name, samples, plan))
+            _record(store, own, preparation.dataset_id, make_split(samples, plan, earlier))
     return load_split(store, own)
+
+
+def locked(store: Store) -> AbstractContextManager[None]:
+    return store.lock("the splits")
 
 
 def load_split(store: Store, split: str) -> Split:
@@ -48,6 +41,21 @@ def load_split(store: Store, split: str) -> Split:
         row = session.get_one(SplitRow, split)
     samples, columns = read_samples(store.artifacts.path(row.artifact))
     return Split(SplitPlan(**row.plan), samples, np.array(columns["sides"]).T, row.notes)
+
+
+def _record(store: Store, own: str, dataset: str, split: Split) -> None:
+    row = SplitRow(
+        id=own,
+        dataset_id=dataset,
+        plan_id=_plan_id(split.plan),
+        plan=split.plan.model_dump(),
+        notes=split.notes,
+        artifact=f"splits/{own}.parquet",
+    )
+    with store.artifacts.writing(row.artifact) as draft:
+        write_samples(draft, split.samples, sides=split.sides.T.tolist())
+    with store.session() as session:
+        session.add(row)
 
 
 def _related(

@@ -2,51 +2,61 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from functools import cache
-from pathlib import Path
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
-from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import Session, sessionmaker
 
-from fce_core.errors import FceError
-from fce_core.settings import Settings
-from fce_core.storage.artifacts import Artifacts
-from fce_core.storage.database import connect
+from fce_core.settings import Settings, read_settings
+from fce_core.storage import database, locks
+from fce_core.storage.artifacts import Artifacts, FolderArtifacts
 from fce_core.storage.tables import Base
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
-        self.home = home
-        self.scratch = home / "scratch"
-        try:
-            # The store holds copies of patients' images.
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.scratch.mkdir(exist_ok=True)
-            self.engine = connect(home)
-        except OSError as error:
-            raise FceError(
-                f"Cannot keep FCE's files in {home}: {error.strerror}. "
-                "Set FCE_HOME to a folder that you can write to."
-            ) from error
-        self.artifacts = Artifacts(home / "artifacts")
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.home = settings.writable_home()
+        self.scratch = settings.home / "scratch"
+        self.engine = database.connect(settings)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        with self.lock("the tables"):
+            if not database.is_current(self.engine):
+                database.migrate(self.engine)
+
+    @cached_property
+    def artifacts(self) -> Artifacts:
+        return open_artifacts(self.settings)
 
     def session(self) -> AbstractContextManager[Session]:
         """One transaction. Its rows stay readable after it ends."""
         return self._sessions.begin()
 
+    def lock(self, name: str, wait: bool = True) -> AbstractContextManager[None]:
+        """Without `wait`, raises `Busy` if another process holds it."""
+        return locks.lock(self.engine, self.home / "locks", name, wait)
+
     def add_if_new(self, table: type[Base], rows: Iterable[Mapping[str, Any]]) -> None:
         """Insert rows that another process may be inserting too."""
+        insert = import_module(f"sqlalchemy.dialects.{self.engine.name}").insert
         if values := list(rows):
             with self.session() as session:
-                session.execute(sqlite.insert(table).on_conflict_do_nothing(), values)
+                session.execute(insert(table).on_conflict_do_nothing(), values)
 
 
 def open_store() -> Store:
     """The store that the environment names."""
-    return _store_at(Settings().home)
+    return _store_for(read_settings())
 
 
-_store_at = cache(Store)
+def open_artifacts(settings: Settings) -> Artifacts:
+    home = settings.writable_home()
+    if settings.s3_endpoint is None:
+        return FolderArtifacts(home / "artifacts")
+    from fce_core.storage.s3 import S3Artifacts
+
+    return S3Artifacts(settings)
+
+
+_store_for = cache(Store)

@@ -82,7 +82,7 @@ class SplitRow(Base):
 
 
 class RunRow(Base):
-    """`status` is running, trained (but not yet scored), finished, failed or interrupted."""
+    """`status`: queued, running, trained (not scored), finished, failed, interrupted, cancelled."""
 
     __tablename__ = "runs"
 
@@ -94,6 +94,8 @@ class RunRow(Base):
     # Equal for runs of the same recipe on the same split, which is how a study skips a cell.
     fingerprint: Mapped[str] = mapped_column(index=True)
     study: Mapped[str | None]
+    model: Mapped[str | None]  # the name to register it under; a study's runs have none
+    gate: Mapped[dict[str, Any]] = mapped_column(default=dict)
     preparation_id: Mapped[int] = mapped_column(ForeignKey("preparations.id"))
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     dataset_name: Mapped[str]
@@ -166,4 +168,30 @@ class StudyRow(Base):
     name: Mapped[str]
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     result: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ModelVersionRow(Base):
+    __tablename__ = "model_versions"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str | None] = mapped_column(
+        ForeignKey("runs.id", ondelete="SET NULL"), unique=True
+    )
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ModelEventRow(Base):
+    """One line of a model's history. Lines are only ever added."""
+
+    __tablename__ = "model_events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    version: Mapped[int]
+    action: Mapped[str]
+    alias: Mapped[str | None]
+    reason: Mapped[str]
+    gate: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=now)

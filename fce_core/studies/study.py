@@ -33,12 +33,13 @@ class Paper(BaseModel):
 
 
 class Study(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    # Prefect passes a study on by its fields' names, and a file says 'set'.
+    model_config = ConfigDict(extra="forbid", validate_by_name=True)
 
     name: str
     description: str = ""
     recipe: str | Recipe = Field(default="default", description="The base recipe.")
-    settings: dict[str, Any] = Field(default={}, alias="set", serialization_alias="set")
+    settings: dict[str, Any] = Field(default={}, alias="set")
     axes: dict[str, Axis] = {}
     seeds: list[int] = Field(default=[0, 1, 2], min_length=1)
     metrics: list[str] = Field(default=["balanced_accuracy", "accuracy"], min_length=1)

@@ -1,10 +1,10 @@
 """A study's result as a table: for the terminal, Markdown, CSV and LaTeX."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from fce_core.csv_text import to_csv
 from fce_core.evaluation.wording import Table, metric_title
+from fce_core.markdown import markdown_table, plain
 from fce_core.phrases import counted, listing
 from fce_core.studies.results import Row, Spread, StudyResult
 
@@ -54,12 +54,7 @@ def table(result: StudyResult, rows: Sequence[Row]) -> Table:
 
 
 def to_markdown(result: StudyResult, rows: Sequence[Row]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\|*`<>\[\]]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
-
-    header, *body = ([escaped(cell) for cell in row] for row in table(result, rows))
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
-    return "\n".join([escaped(" ".join(caption(result))), "", *lines, ""])
+    return f"{plain(' '.join(caption(result)))}\n\n{markdown_table(table(result, rows))}\n"
 
 
 def to_latex(result: StudyResult, rows: Sequence[Row]) -> str:

@@ -24,6 +24,8 @@ from fce_core.progress import console, progress
 from fce_core.recipes import Recipe
 from fce_core.training.history import Epoch, best_epoch
 from fce_core.training.losses import make_loss
+from fce_core.training.optimizers import make_optimizer, make_scheduler
+from fce_core.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Images:
 
 
 class Trainer:
-    """Trains one network on one fold. It never sees the test images."""
+    """Trains one network on one fold, alone or as one of a team. It never sees the test images."""
 
     def __init__(
         self,
@@ -47,14 +49,12 @@ class Trainer:
         validation: Images,
         device: torch.device,
         fold: int = 1,
+        team: Team = ALONE,
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.recipe, self.preprocessing, self.device, self.fold = (
-            recipe,
-            preprocessing,
-            device,
-            fold,
-        )
+        self.recipe, self.preprocessing = recipe, preprocessing
+        self.device, self.fold, self.team = device, fold, team
+        self.shared = team.join(self.network, device)
         self.training, self.validation = training, validation
         self.history: list[Epoch] = []
         self.augment = Augmentation(
@@ -68,13 +68,8 @@ class Trainer:
         if self.dtype and device.type == "cpu":
             spare_slow_layers(network)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
-        self.optimizer = _optimizer(network, recipe)
-        self.scheduler: OneCycleLR | ReduceLROnPlateau
-        if recipe.scheduler == "plateau":
-            self.scheduler = ReduceLROnPlateau(self.optimizer, patience=recipe.plateau_patience)
-        else:
-            steps = recipe.epochs * len(self._batches(0))
-            self.scheduler = OneCycleLR(self.optimizer, recipe.lr, max(steps, 8))
+        self.optimizer = make_optimizer(network, recipe)
+        self.scheduler = make_scheduler(self.optimizer, recipe, len(self._batches(0)))
         self._best_weights: dict[str, Tensor] = {}
 
     def fit(self, after_epoch: Callable[["Trainer"], None] = lambda _: None) -> list[Epoch]:
@@ -128,14 +123,16 @@ class Trainer:
         recipe = self.recipe
         rng = np.random.default_rng([recipe.seed, self.fold, number])
         samples = self.training.samples
-        return draw_epoch(samples, recipe.sampling, recipe.repeats, recipe.batch_size, rng)
+        return draw_epoch(
+            samples, recipe.sampling, recipe.repeats, recipe.batch_size, rng, self.team.size
+        )
 
     def _epoch(self, number: int) -> Epoch:
         # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
         seed = int(
             np.random.SeedSequence([self.recipe.seed, self.fold, number]).generate_state(1)[0]
         )
-        torch.manual_seed(seed)
+        torch.manual_seed(seed - self.team.rank)
         generator = torch.Generator().manual_seed(seed + 1)
         batches = self._batches(number)
         lr = self.optimizer.param_groups[0]["lr"]
@@ -148,31 +145,31 @@ class Trainer:
         with progress(self._title(number), 1) as report:
             for done, batch in enumerate(batches, start=1):
                 outputs.append(self._step(batch, generator, number))
-                spent = time.monotonic() - start
+                spent = self.team.latest(time.monotonic() - start, self.device)
                 # The bar runs to the end of training, by epochs or by the cap, whichever is first.
                 report(max(done / len(batches) / (later + 1), spent / max(allowed, spent)))
                 if spent >= allowed:
                     break
         rows = np.concatenate([batch.rows for batch in batches[: len(outputs)]])
-        trained = self._scores(torch.cat(outputs), self.training.targets[rows], number)
+        trained = self._scores(self.team.gather(outputs), self.training.targets[rows], number)
         validated = self._scores(self._validate(), self.validation.targets, number)
-        seconds = time.monotonic() - start
+        seconds = self.team.latest(time.monotonic() - start, self.device)
         cut_short = len(outputs) < len(batches) or (seconds >= allowed and later > 0)
         return Epoch(
             self.fold, number, len(rows), spent, *trained, *validated, lr, seconds, cut_short
         )
 
     def _step(self, batch: Batch, generator: torch.Generator, number: int) -> Tensor:
-        images = self.preprocessing.colours(self.training.canvases[batch.rows], self.device)
-        images = self.augment(images, torch.from_numpy(batch.mixed), generator)
-        images = self.preprocessing.standardise(images)
+        share = self.team.share(len(batch.rows))
+        rows = batch.rows[share]
+        images = self.preprocessing.colours(self.training.canvases[rows], self.device)
+        images = self.augment(images, torch.from_numpy(batch.mixed), generator, share)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
-            logits = self.network(images)
-        loss = self.loss(
-            logits, torch.from_numpy(self.training.targets[batch.rows]).to(self.device)
-        )
+            logits = self.shared(self.preprocessing.standardise(images))
+        loss = self.loss(logits, torch.from_numpy(self.training.targets[rows]).to(self.device))
         _require_finite(loss, number, self.recipe)
-        self.scaler.scale(loss).backward()
+        # A team averages its gradients, so uneven shares are weighed by their size.
+        self.scaler.scale(loss * (len(rows) * self.team.size / len(batch.rows))).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -184,31 +181,25 @@ class Trainer:
     def _validate(self) -> Tensor:
         self.network.eval()
         canvases, size = self.validation.canvases, batch_size_for(self.preprocessing, self.device)
-        batches = (np.array(canvases[i : i + size]) for i in range(0, len(canvases), size))
-        return torch.cat([self.network(self.preprocessing(b, self.device)) for b in batches])
+        own = canvases[self.team.share(len(canvases))]
+        batches = (np.array(own[i : i + size]) for i in range(0, len(own), size))
+        logits = [self.network(self.preprocessing(batch, self.device)) for batch in batches]
+        return self.team.gather([torch.cat(logits) if logits else torch.empty(0)])
 
     def _scores(
         self, logits: Tensor, classes: NDArray, number: int
     ) -> tuple[float, float, float | None]:
         """Loss, accuracy, and the AUC averaged over the classes that are present."""
         targets = torch.from_numpy(classes)
-        loss = self.loss(logits, targets.to(self.device))
+        loss = self.loss(logits.to(self.device), targets.to(self.device))
         _require_finite(loss, number, self.recipe)
-        probabilities = logits.cpu().softmax(dim=1)
+        probabilities = logits.softmax(dim=1)
         accuracy = multiclass_accuracy(probabilities, targets, logits.shape[1], average="micro")
         present = targets.unique().tolist()
         aucs = [
             binary_auroc(probabilities[:, c], targets == c) for c in present if len(present) > 1
         ]
         return float(loss), float(accuracy), float(np.mean(aucs)) if aucs else None
-
-
-def _optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
-    shared: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay, "fused": True}
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(network.parameters(), momentum=0.9, **shared)
-    adam = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
-    return adam(network.parameters(), **shared)
 
 
 def _require_finite(loss: Tensor, number: int, recipe: Recipe) -> None:

@@ -23,7 +23,9 @@ def test_the_demo_from_a_folder_with_the_users_own_flows_py(fce_process, tmp_pat
     assert run["synthetic"] and "synthetic" in done.err
     assert (run["status"], run["protocol"]) == ("finished", "patient")
     assert run["metrics"]["auc"] > 0.8
-    assert [epoch["train_images"] for epoch in run["history"]] == [run["split"]["train"]["images"]] * 2
+    assert [epoch["train_images"] for epoch in run["history"]] == [
+        run["split"]["train"]["images"]
+    ] * 2
     assert {"device", "code", "torch"} <= set(run["environment"])
 
 
@@ -55,7 +57,10 @@ def test_three_classes_in_folders_without_patient_ids(fce, tmp_path, tiny):
     options = [*tiny, "--set", "epochs=12", "--positive-class", "[RED]invasive"]
     run = fce("run", tmp_path / "lab", *options, "--json").json
     assert run["protocol"] == "image" and run["metrics"]["balanced_accuracy"] > 0.6
-    assert run["metrics"]["sensitivity"] == run["evaluation"]["overall"]["per_class"]["[red]invasive"]["metrics"]["sensitivity"]
+    assert (
+        run["metrics"]["sensitivity"]
+        == run["evaluation"]["overall"]["per_class"]["[red]invasive"]["metrics"]["sensitivity"]
+    )
 
     report = Path(fce("report", "--out", tmp_path / "report.html").out.strip()).read_text()
     for shown in (fce("runs").out, fce("show").out, report):
@@ -75,7 +80,9 @@ def test_prepare_run_list_compare_and_evaluate(fce, drawn, tiny):
     first = fce("run", "lab", *tiny)
     assert "Protocol: new patients" in first.out and "Next: fce predict" in first.out
     capped = fce("run", "lab", *tiny, "--set", "max_minutes=0.00001", "--json").json
-    narrow = fce("run", "lab", *tiny, "--protocol", "image", "--magnification", "40X", "--json").json
+    narrow = fce(
+        "run", "lab", *tiny, "--protocol", "image", "--magnification", "40X", "--json"
+    ).json
     assert capped["cut_short"] and "cut short" in fce("runs").out
     assert narrow["images"] == 60 and "in both training and test" in narrow["protocol_note"]
     listed = fce("runs", "--json").json["runs"]
@@ -88,15 +95,25 @@ def test_prepare_run_list_compare_and_evaluate(fce, drawn, tiny):
     assert "share no test set" in fce("compare", *order).out
 
     again = fce("evaluate", order[0], "lab", "--json").json
-    assert again["metrics"] == pytest.approx(fce("show", order[0], "--json").json["metrics"], abs=1e-5)
+    assert again["metrics"] == pytest.approx(
+        fce("show", order[0], "--json").json["metrics"], abs=1e-5
+    )
     assert "Trained or tuned on 16 patients" in fce("evaluate", order[0], "lab").out
     searched = fce("fit-hybrids", order[0], "--grid-search", "--json").json
     assert searched["recipe"]["grid_search"] and searched["status"] == "finished"
 
 
 def test_the_report_is_one_file_with_everything(fce, drawn, tiny):
-    report = Path(fce("run", drawn, *tiny, "--test-site", "site-a", "--json").json["report"]).read_text()
-    for part in ("held-out site site-a", "Limits", "Worst mistakes", "By magnification", "synthetic"):
+    report = Path(
+        fce("run", drawn, *tiny, "--test-site", "site-a", "--json").json["report"]
+    ).read_text()
+    for part in (
+        "held-out site site-a",
+        "Limits",
+        "Worst mistakes",
+        "By magnification",
+        "synthetic",
+    ):
         assert part in report
     assert report.count('src="data:image/svg+xml') == 7
     assert not re.search(r"(src|href)=\"(?!data:)|<script", report)
@@ -112,14 +129,16 @@ def test_each_flow_runs_alone(fce, drawn):
     def shown():
         return fce("show", run, "--json").json
 
-    run = pipeline.train(pipeline.prepare(str(drawn)), load_recipe(**TINY))
+    run = pipeline.train(pipeline.prepare(str(drawn)), load_recipe(**TINY), finish=False)
     assert (shown()["status"], shown()["metrics"]) == ("trained", {})
     pipeline.evaluate(run)
     assert list(shown()["evaluation"]["heads"]) == ["network"]
     pipeline.fit_hybrids(run)
     assert len(shown()["evaluation"]["heads"]) == 7
     with get_client(sync_client=True) as client:
-        assert all(client.read_flow_by_name(n) for n in ("prepare", "train", "evaluate", "fit-hybrids"))
+        assert all(
+            client.read_flow_by_name(n) for n in ("prepare", "train", "evaluate", "fit-hybrids")
+        )
 
 
 @pytest.mark.parametrize(
@@ -149,12 +168,16 @@ def test_a_mistake_gets_one_message(fce, drawn, arguments, message):
 def test_a_failure_inside_a_flow_shows_no_traceback(fce_process, drawn):
     done = fce_process("run", drawn, "--set", "weights=missing.safetensors")
     assert done.code == 1 and "Traceback" not in done.err
-    assert done.err.splitlines()[-1] == "Error: The weights file missing.safetensors does not exist."
+    assert (
+        done.err.splitlines()[-1] == "Error: The weights file missing.safetensors does not exist."
+    )
 
 
 @pytest.mark.parametrize("command", ["--help", "runs"])
 def test_quick_commands_do_not_import_torch(store, command):
     code = f"import sys; sys.argv[1:] = [{command!r}]; from fce_cli.main import main; main()"
-    done = subprocess.run([sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True
+    )
     assert done.returncode == 0 and " typer" in done.stderr
     assert not re.search(r"\| +(torch|prefect|sklearn)$", done.stderr, re.MULTILINE)

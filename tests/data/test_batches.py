@@ -66,7 +66,9 @@ def test_rotation_stays_within_its_limit_and_keeps_scale():
     [{"crop": "random"}, {"crop": "random_resized"}, {"shift": 0.1}, {"zoom": 0.2}, {"shear": 10}],
 )
 def test_each_option_varies_from_image_to_image(option):
-    first, second = augmented(Augmentation(32, **option), torch.rand(1, 3, 40, 60).repeat(2, 1, 1, 1))
+    first, second = augmented(
+        Augmentation(32, **option), torch.rand(1, 3, 40, 60).repeat(2, 1, 1, 1)
+    )
     assert not first.allclose(second, atol=0.01)
 
 
@@ -78,10 +80,18 @@ def test_augmix_touches_only_the_copies():
 
 
 def test_balancing_gives_each_subtype_three_times_the_largest():
-    counts = dict(zip("A F PT TA DC LC MC PC".split(), (80, 177, 76, 104, 603, 109, 143, 101), strict=True))
+    counts = dict(
+        zip(
+            ["A", "F", "PT", "TA", "DC", "LC", "MC", "PC"],
+            (80, 177, 76, 104, 603, 109, 143, 101),
+            strict=True,
+        )
+    )
     samples = [Sample("", "any", subtype) for subtype, n in counts.items() for _ in range(n)]
     batches = draw_epoch(samples, "augmix", 3, 16, RNG(0))
-    rows, mixed = (np.concatenate([getattr(b, part) for b in batches]) for part in ("rows", "mixed"))
+    rows, mixed = (
+        np.concatenate([getattr(b, part) for b in batches]) for part in ("rows", "mixed")
+    )
     assert Counter(samples[row].subtype for row in rows) == dict.fromkeys(counts, 3 * 603)
     assert Counter(rows[~mixed]) == dict.fromkeys(range(len(samples)), 3)
 

@@ -61,14 +61,19 @@ def test_official_fold_1_has_8_crossing_case_numbers(full_set, folds):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_case_number_is_on_two_sides_of_a_default_split(full_set, task, seed):
     split = make_split(full_set, SplitPlan(task=task, seed=seed))
-    assert len({(s.patient, side) for s, side in zip(split.samples, split.sides[0], strict=True)}) == 70
+    assert (
+        len({(s.patient, side) for s, side in zip(split.samples, split.sides[0], strict=True)})
+        == 70
+    )
     assert 0.13 < len(split.rows(1, "test")) / 7909 < 0.3
     if task:
         assert any("validation" in note and "adenosis" in note for note in split.notes)
 
 
 def test_a_wrong_fold_file_is_named_with_its_row(tmp_path):
-    (file := tmp_path / "dsfold1.txt").write_text("SOB_B_A-14-22549AB-100-001.png|100|1|train\nx|y\n")
+    (file := tmp_path / "dsfold1.txt").write_text(
+        "SOB_B_A-14-22549AB-100-001.png|100|1|train\nx|y\n"
+    )
     with pytest.raises(FceError, match="row 2"):
         breakhis.with_official_folds([], [file])
 

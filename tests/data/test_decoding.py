@@ -22,7 +22,9 @@ def saved(image, format, **options):
 
 def png(width, height, depth, rows=b""):
     def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
 
     header = struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0)
     body = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
@@ -95,6 +97,7 @@ def test_a_truncated_file_is_refused(format):
     assert error.value.kind == "unreadable"
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [8_000, 12_000, 90_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     with pytest.raises(ImageError, match=r"50 megapixels.*tiles"):

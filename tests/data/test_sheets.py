@@ -46,7 +46,9 @@ def sheet(tmp_path):
         pytest.param("Cohort 2, spring; final\n\n" + CLEAN, id="title"),
         pytest.param(CLEAN.replace("\nb/", "\n\n,,,\nb/") + "\n\n", id="empty rows"),
         pytest.param(CLEAN.replace("image,label,patient", "IMAGE,Label,PATIENT"), id="case"),
-        pytest.param(CLEAN.replace("image,label,patient", "File Name,Diagnosis,Patient ID"), id="names"),
+        pytest.param(
+            CLEAN.replace("image,label,patient", "File Name,Diagnosis,Patient ID"), id="names"
+        ),
         pytest.param(CLEAN.replace(",", " , "), id="spaces"),
         pytest.param(CLEAN.replace("tumour,", '"tumour",'), id="quotes"),
         pytest.param(CLEAN.replace("/", "\\"), id="backslashes"),

@@ -28,7 +28,9 @@ def read(root, names, **options):
 )
 def test_any_arrangement_of_breakhis_reads_alike(tmp_path, folders):
     found = read(tmp_path, [folders[0] + BENIGN, folders[1] + MALIGNANT]).samples
-    assert sorted((s.label, s.subtype, s.patient, s.slide, s.magnification, s.split) for s in found) == [
+    assert sorted(
+        (s.label, s.subtype, s.patient, s.slide, s.magnification, s.split) for s in found
+    ) == [
         ("benign", "adenosis", "14-22549", "14-22549AB", "40", None),
         ("malignant", "ductal_carcinoma", "15-190", "15-190EF", "400", None),
     ]
@@ -47,7 +49,10 @@ def test_breakhis_files_can_take_their_classes_from_folders(tmp_path):
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
-        (["Tissu sain/é 1.PNG", "grade 2/x.jpg"], [("Tissu sain", None, None), ("grade 2", None, None)]),
+        (
+            ["Tissu sain/é 1.PNG", "grade 2/x.jpg"],
+            [("Tissu sain", None, None), ("grade 2", None, None)],
+        ),
         (["all/a/p1/1.png", "all/b/p2/1.png"], [("a", None, None), ("b", None, None)]),
         (["40X/a/1.png", "x100/b/1.png"], [("a", "40", None), ("b", "100", None)]),
         (["test/Benign/1.png", "train/b/1.png"], [("benign", None, "test"), ("b", None, "train")]),

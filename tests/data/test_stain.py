@@ -45,11 +45,10 @@ def test_macenko_finds_the_stains_that_torchstain_does(real):
 
 
 @pytest.mark.parametrize("method", ["reinhard", "macenko"])
-def test_normalising_undoes_a_change_of_stain(method):
-    image = batch(tissue(size=(192, 128)))
-    changed = image**1.4
-    restored = StainReference.fit(method, [image]).apply(changed)
-    assert (restored - image).abs().mean() < (changed - image).abs().mean() / 4
+def test_normalising_undoes_a_change_of_stain(real, method):
+    image, changed, reference = real[0], real[0] ** 1.4, StainReference.fit(method, [real[1]])
+    left = (reference.apply(changed) - reference.apply(image)).abs().mean()
+    assert left < (changed - image).abs().mean() / 4
 
 
 @pytest.mark.parametrize("method", ["reinhard", "macenko"])
@@ -61,11 +60,15 @@ def test_flat_tiles_give_no_nan_and_leave_their_batch_alone(method):
     assert normalised.isfinite().all()
     torch.testing.assert_close(normalised[:1], reference.apply(batch(image)), atol=1e-4, rtol=0)
     assert StainReference.fit(method, [batch(*flat)]).apply(batch(image)).isfinite().all()
-    assert jitter_stains(batch(*flat), 0.5, torch.Generator()).isfinite().all()
+    assert jitter_stains(batch(*flat), *torch.full((2, 3, 3), 0.5)).isfinite().all()
 
 
-def test_jitter_changes_each_image_its_own_way():
-    images = batch(tissue(), tissue())
-    torch.testing.assert_close(jitter_stains(images, 0, torch.Generator()), images, atol=1e-5, rtol=0)
-    first, second = jitter_stains(images, 0.2, torch.Generator().manual_seed(0))
-    assert 0.002 < (first - second).abs().mean() < 0.2
+def test_jitter_changes_one_stain_and_leaves_the_other():
+    eosin_only = (
+        (-0.8 * torch.tensor([0.070, 0.991, 0.110])).exp().view(1, 3, 1, 1).repeat(2, 1, 4, 4)
+    )
+    more_haematoxylin, more_eosin = jitter_stains(
+        eosin_only, torch.eye(3)[:2] / 2, torch.zeros(2, 3)
+    )
+    torch.testing.assert_close(more_haematoxylin, eosin_only[0], atol=5e-3, rtol=0)
+    torch.testing.assert_close(more_eosin, eosin_only[0] ** 1.5, atol=5e-3, rtol=0)

@@ -11,7 +11,7 @@ from fce_core.evaluation.scores import score
 from fce_core.evaluation.tallies import Tallies
 from tests.making import predictions
 
-# A model's skill on a patient (mean, deviation), and the share of patients on whom it fails outright.
+# A model's skill on a patient (mean, deviation), and the share of patients on whom it fails.
 WORLDS = {"patients differ": (2, 2, 0), "a few fail outright": (5, 0.5, 0.12)}
 MIXES = {2: [0.35, 0.65], 4: [0.15, 0.15, 0.3, 0.4]}
 
@@ -19,12 +19,18 @@ MIXES = {2: [0.35, 0.65], 4: [0.15, 0.15, 0.3, 0.4]}
 def simulate(rng, patients, classes, world):
     """Two models' answers for patients with 1 to 100 images each."""
     mean, deviation, failing = WORLDS[world]
-    owners = np.repeat(np.arange(patients), rng.lognormal(2, 0.8, patients).astype(int).clip(1, 100))
+    owners = np.repeat(
+        np.arange(patients), rng.lognormal(2, 0.8, patients).astype(int).clip(1, 100)
+    )
     targets = rng.choice(classes, patients, p=MIXES[classes])[owners]
     skill = rng.normal(mean, deviation, patients)
     for model in range(2):
-        own = np.where(rng.random(patients) < failing, -4, skill + model * rng.normal(0.5, 1, patients))
-        odds = np.exp(rng.normal(size=(len(owners), classes)) + own[owners, None] * np.eye(classes)[targets])
+        own = np.where(
+            rng.random(patients) < failing, -4, skill + model * rng.normal(0.5, 1, patients)
+        )
+        odds = np.exp(
+            rng.normal(size=(len(owners), classes)) + own[owners, None] * np.eye(classes)[targets]
+        )
         yield Tallies(predictions(targets, odds / odds.sum(axis=1, keepdims=True), owners))
 
 
@@ -44,7 +50,9 @@ def test_intervals_cover_the_truth_wherever_they_are_shown(world, classes, patie
                 covered[name].append(limits[0] <= first[name] <= limits[1])
         for name, (_, limits) in paired_differences(a, b, positive).items() if trial % 2 else ():
             if limits:
-                covered[f"{name} difference"].append(limits[0] <= second[name] - first[name] <= limits[1])
+                covered[f"{name} difference"].append(
+                    limits[0] <= second[name] - first[name] <= limits[1]
+                )
     coverage = {name: np.mean(hits) for name, hits in covered.items() if len(hits) >= 40}
     print(f"lowest coverage {min(coverage.values()):.3f}, of {min(coverage, key=coverage.get)}")
     assert "balanced_accuracy" in coverage
@@ -76,7 +84,9 @@ def test_too_few_patients_get_no_interval():
 
 def answers(wrong, patients=60):
     targets = np.arange(patients) % 2
-    return predictions(targets, np.eye(2)[np.where(np.arange(patients) < wrong, 1 - targets, targets)])
+    return predictions(
+        targets, np.eye(2)[np.where(np.arange(patients) < wrong, 1 - targets, targets)]
+    )
 
 
 def compared(first, second, protocols=("patient", "patient")):

@@ -16,7 +16,9 @@ def random_predictions(seed, classes, images=80):
     targets = np.concatenate([np.arange(classes), rng.integers(classes, size=images)])
     # Whole-number votes, so that scores tie as a tree's or KNN's do.
     votes = rng.integers(1, 5, (len(targets), classes)) + 2 * np.eye(classes)[targets]
-    return predictions(targets, votes / votes.sum(1, keepdims=True), rng.integers(12, size=len(targets)))
+    return predictions(
+        targets, votes / votes.sum(1, keepdims=True), rng.integers(12, size=len(targets))
+    )
 
 
 def by_scikit_learn(found, weights=None):

@@ -27,7 +27,9 @@ def plain_ela(layer, x):
 
     def encode(encoder, strip):
         scales = [
-            F.group_norm(F.conv1d(strip, c.weight, padding="same", groups=x.shape[1]), 16, n.weight, n.bias)
+            F.group_norm(
+                F.conv1d(strip, c.weight, padding="same", groups=x.shape[1]), 16, n.weight, n.bias
+            )
             for c, n in zip(encoder.convolutions, encoder.norms, strict=True)
         ]
         return F.conv1d(torch.cat(scales, 1), encoder.mix.weight[..., None], encoder.mix.bias)
@@ -61,7 +63,11 @@ def test_ecsanet_has_cbam_before_the_last_convolution_and_two_more_layers():
     model = create_model("ecsanet", num_classes=8, pretrained=False)
     assert isinstance(model.backbone.blocks[-1], CbamModule)
     linear = [m for m in model.modules() if isinstance(m, torch.nn.Linear)]
-    assert [(m.in_features, m.out_features) for m in linear] == [(1280, 1024), (1024, 1024), (1024, 8)]
+    assert [(m.in_features, m.out_features) for m in linear] == [
+        (1280, 1024),
+        (1024, 1024),
+        (1024, 8),
+    ]
     assert describe("ecsanet", 8).config["mean"] == (0.5, 0.5, 0.5)
 
 

@@ -36,7 +36,10 @@ def test_the_samples_audit(store, shared_data):
     assert audit["classes"] == {"benign": 346, "malignant": 312}
     assert audit["magnifications"] == {"40": 194, "100": 437, "200": 6, "400": 21}
     (pair,) = (p for p in audit["problems"] if p["kind"] == "conflicting_labels")
-    assert "SOB_M_LC-14-13412-100-003" in pair["path"] and "SOB_M_DC-14-13412-100-003" in pair["detail"]
+    assert (
+        "SOB_M_LC-14-13412-100-003" in pair["path"]
+        and "SOB_M_DC-14-13412-100-003" in pair["detail"]
+    )
     assert sum(p["kind"] == "several_labels" for p in audit["problems"]) == 3
     assert any(p["kind"] == "few_patients" and "adenosis" in p["detail"] for p in audit["problems"])
     for task, images in (("binary", 657), ("subtype", 656)):
@@ -71,7 +74,9 @@ def test_the_same_files_give_the_same_id_with_no_decoding(store, drawn, tmp_path
     (moved / "deeper").mkdir()
     for image in list(moved.glob("*1.png")):
         image.rename(moved / "deeper" / image.name)
-    archives = [shutil.make_archive(tmp_path / "x", kind, tmp_path, "moved") for kind in ("zip", "gztar")]
+    archives = [
+        shutil.make_archive(tmp_path / "x", kind, tmp_path, "moved") for kind in ("zip", "gztar")
+    ]
     assert {prepare(store, str(source)).dataset_id for source in (moved, *archives)} == {first}
     assert len(decodes) == 120
     assert not list(store.scratch.iterdir())

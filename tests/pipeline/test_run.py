@@ -11,43 +11,22 @@ import torch
 from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
-from fce_core import FceError, load_model, load_recipe
+from fce_core import FceError, load_model
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.sources import SourceOptions
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.predictions import SERVED
 from fce_core.fingerprint import file_digest
 from fce_core.models.network import Network
-from fce_core.pipeline.evaluate import evaluate_on, evaluate_run
-from fce_core.pipeline.hybrids import fit_hybrids
+from fce_core.pipeline.evaluate import evaluate_on
 from fce_core.pipeline.prepare import prepare
-from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
 from fce_core.pipeline.train import train
 from fce_core.storage import runs
-from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.splits import load_split
 from fce_core.training.loop import Trainer
-from tests.making import TINY, tissue
-
-
-def started(store, data, recipe="default", source=None, **settings):
-    recipe = load_recipe(recipe, **settings if recipe == "probe" else TINY | settings)
-    return start_run(store, plan_run(store, prepare(store, str(data), source), recipe))
-
-
-def finish(store, run):
-    for step in (train, fit_hybrids, evaluate_run):
-        step(store, run)
-    return summarise(store, run)
-
-
-def finished(store, data, *arguments, **settings):
-    return finish(store, started(store, data, *arguments, **settings))
-
-
-def stored(store, run):
-    return load_predictions(store, runs.find_run(store, run))
+from tests.making import tissue
+from tests.running import finish, finished, started, stored
 
 
 def table(answers):
@@ -80,11 +59,22 @@ def test_augmentation_reaches_training_batches_and_no_others(store, drawn, monke
 def test_every_head_predicts_what_was_stored(store, drawn):
     run = finished(store, drawn, stain="macenko")
     by_head, model = stored(store, run.run), load_model(run.run)
-    assert set(by_head) == {SERVED, "network", "logistic", "lda", "svm", "knn", "tree", "naive_bayes"}
+    assert set(by_head) == {
+        SERVED,
+        "network",
+        "logistic",
+        "lda",
+        "svm",
+        "knn",
+        "tree",
+        "naive_bayes",
+    }
     assert set(run.evaluation.slices) == {"magnification", "site"}
     for head, expected in by_head.items():
         assert len(expected) == run.split["test"].images
-        answers = model.predict([drawn / s.image for s in expected.samples], head.replace(SERVED, "") or None)
+        answers = model.predict(
+            [drawn / s.image for s in expected.samples], head.replace(SERVED, "") or None
+        )
         np.testing.assert_allclose(table(answers), expected.probabilities, atol=2e-3)
 
 
@@ -132,10 +122,17 @@ def test_with_labels_shuffled_by_patient_new_patients_score_at_chance(store, sha
     scores = {"patient": [], "image": []}
     for seed in range(4):
         shuffled = np.random.default_rng(seed).permutation(sorted(set(patients))).tolist()
-        rows = (f"{i},{'xy'[shuffled.index(p) % 2]}\n" for i, p in zip(images, patients, strict=True))
+        rows = (
+            f"{i},{'xy'[shuffled.index(p) % 2]}\n" for i, p in zip(images, patients, strict=True)
+        )
         (sheet := tmp_path / "shuffled.csv").write_text("image,label\n" + "".join(rows))
         for protocol, folds in (("patient", 3), ("image", 1)):
-            settings = {"protocol": protocol, "folds": folds, "image_size": 128, "choose_head": False}
+            settings = {
+                "protocol": protocol,
+                "folds": folds,
+                "image_size": 128,
+                "choose_head": False,
+            }
             run = finished(store, sample, "probe", SourceOptions(labels=str(sheet)), **settings)
             scores[protocol].append(run.metrics["balanced_accuracy"])
             if protocol == "patient":
@@ -161,7 +158,10 @@ def test_an_interrupted_run_resumes_to_the_same_probabilities(store, drawn, monk
     stopped = summarise(store, run)
     assert (stopped.status, len(stopped.history)) == ("interrupted", 2)
     assert finish(store, run).history[:2] == stopped.history
-    assert (stored(store, run)[SERVED].probabilities == stored(store, unbroken.run)[SERVED].probabilities).all()
+    assert (
+        stored(store, run)[SERVED].probabilities
+        == stored(store, unbroken.run)[SERVED].probabilities
+    ).all()
     assert not store.artifacts.exists(runs.run_key(run, "checkpoint-1.pt"))
 
 
@@ -205,7 +205,9 @@ def test_a_bundle_predicts_any_input_and_one_bad_file_stops_nothing(bundle, tmp_
     (folder / "2.png").write_text("not an image")
     Image.new("RGB", (99, 99), "white").save(folder / "3.png")
     (folder / ".DS_Store").touch()
-    answers = load_model(bundle).predict([folder, image, np.asarray(image), str(folder / "gone.png")])
+    answers = load_model(bundle).predict(
+        [folder, image, np.asarray(image), str(folder / "gone.png")]
+    )
     assert [a.status for a in answers] == ["ok", "error", "rejected", "ok", "ok", "error"]
     assert all(a.reason and a.label is None for a in answers if a.status != "ok")
     for same in answers[3:5]:

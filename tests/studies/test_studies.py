@@ -43,7 +43,9 @@ def test_every_shipped_study_runs_to_its_table(fce, breakhis, tmp_path, name):
     only, rows = NARROW[name]
     small = ["image_size=80" if name == "backbones" else "image_size=32", "epochs=1", "repeats=1"]
     options = [f"--set={s}" for s in small] + [f"--only={axis}" for axis in only]
-    result = fce("study", name, breakhis, *options, "--seeds", "0", "--out", tmp_path, "--json").json
+    result = fce(
+        "study", name, breakhis, *options, "--seeds", "0", "--out", tmp_path, "--json"
+    ).json
     assert len(result["rows"]) == rows
     for row in result["rows"]:
         if row["labels"].get("magnification") == "400":
@@ -71,7 +73,9 @@ def test_the_papers_figures_belong_to_rows_that_exist(name):
 
 
 def test_the_ablations_rungs():
-    cells = load_study("ablation", seeds=[0], only={"task": ["binary"], "magnification": ["all"]}).cells()
+    cells = load_study(
+        "ablation", seeds=[0], only={"task": ["binary"], "magnification": ["all"]}
+    ).cells()
     assert [(c.recipe.attention, c.recipe.loss, c.recipe.pretrained) for c in cells] == [
         ("se", "cross_entropy", False),
         ("multiscale_ela", "cross_entropy", False),
@@ -97,14 +101,21 @@ def own_study(tmp_path):
 
 def test_a_users_study_survives_a_failed_cell_and_skips_finished_ones(fce, drawn, own_study):
     def statuses():
-        return [row["status"] for row in fce("study", own_study, drawn, "--dry-run", "--json").json["rows"]]
+        return [
+            row["status"]
+            for row in fce("study", own_study, drawn, "--dry-run", "--json").json["rows"]
+        ]
 
     assert statuses() == ["to run"] * 4 and fce("runs", "--json").json["runs"] == []
     result = fce("study", own_study, drawn, "--json").json
     failed, good = result["rows"]
     assert failed["status"] == "failed" and "NaN" in failed["reason"]
     values = [fce("show", run, "--json").json["metrics"]["auc"] for run in good["runs"]]
-    expected = {"mean": statistics.mean(values), "deviation": statistics.stdev(values), "values": values}
+    expected = {
+        "mean": statistics.mean(values),
+        "deviation": statistics.stdev(values),
+        "values": values,
+    }
     assert good["metrics"]["auc"] == expected
     assert statuses() == ["failed", "finished"] * 2
 
@@ -118,7 +129,9 @@ def test_a_users_study_survives_a_failed_cell_and_skips_finished_ones(fce, drawn
     seconds = {run["run"]: run["seconds"] for run in fce("runs", "--json").json["runs"]}
     assert "±" in fce("study", own_study, drawn).out
     after = {run["run"]: run["seconds"] for run in fce("runs", "--json").json["runs"]}
-    assert after.keys() == seconds.keys() and all(after[run] == seconds[run] for run in good["runs"])
+    assert after.keys() == seconds.keys() and all(
+        after[run] == seconds[run] for run in good["runs"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,18 @@ from fce_core.training.history import best_epoch
 from fce_core.training.loop import Images, Trainer
 from tests.making import TINY, cohort, tissue
 
-PREPROCESSING = Preprocessing(canvas=Canvas(height=40, width=60), crop=32, mean=[0.5] * 3, std=[0.25] * 3)
+PREPROCESSING = Preprocessing(
+    canvas=Canvas(height=40, width=60), crop=32, mean=[0.5] * 3, std=[0.25] * 3
+)
 
 
 def images(count, seed, flipped=False):
     targets = np.arange(count) % 2
     drawn = [tissue(seed + i, (60, 40), atypia=target) for i, target in enumerate(targets)]
     targets = 1 - targets if flipped else targets
-    return Images(cohort({f"p{i}": ["ab"[t]] for i, t in enumerate(targets)}), np.stack(drawn), targets)
+    return Images(
+        cohort({f"p{i}": ["ab"[t]] for i, t in enumerate(targets)}), np.stack(drawn), targets
+    )
 
 
 def trainer(recipe="default", validation=None, device="cpu", **settings):
@@ -50,7 +54,9 @@ def test_it_learns_and_records_each_epoch(device, precision):
 
 
 def test_a_seed_repeats_a_run():
-    first, again, other = (weights(fitted("ecsanet-paper", sampling="augmix", seed=s)) for s in (1, 1, 2))
+    first, again, other = (
+        weights(fitted("ecsanet-paper", sampling="augmix", seed=s)) for s in (1, 1, 2)
+    )
     assert first.equal(again) and not first.equal(other)
 
 
@@ -69,7 +75,9 @@ def test_it_stops_early_and_keeps_the_best_weights():
 
 
 def test_the_rate_falls_on_a_plateau():
-    history = fitted("fce-paper", images(9, 100, flipped=True), epochs=8, plateau_patience=1).history
+    history = fitted(
+        "fce-paper", images(9, 100, flipped=True), epochs=8, plateau_patience=1
+    ).history
     assert history[0].lr == 0.01 and history[-1].lr <= 0.001001
 
 

@@ -24,6 +24,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_images")),
     )
     op.create_table(
+        "model_events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("alias", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("gate", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_events")),
+    )
+    op.create_index(op.f("ix_model_events_name"), "model_events", ["name"], unique=False)
+    op.create_table(
         "preparations",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("dataset_id", sa.String(), nullable=False),
@@ -76,6 +89,8 @@ def upgrade() -> None:
         sa.Column("recipe", sa.JSON(), nullable=False),
         sa.Column("fingerprint", sa.String(), nullable=False),
         sa.Column("study", sa.String(), nullable=True),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("gate", sa.JSON(), nullable=False),
         sa.Column("preparation_id", sa.Integer(), nullable=False),
         sa.Column("dataset_id", sa.String(), nullable=False),
         sa.Column("dataset_name", sa.String(), nullable=False),
@@ -138,6 +153,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_evaluations")),
     )
     op.create_index(op.f("ix_evaluations_run_id"), "evaluations", ["run_id"], unique=False)
+    op.create_table(
+        "model_versions",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name=op.f("fk_model_versions_run_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_model_versions")),
+        sa.UniqueConstraint("run_id", name=op.f("uq_model_versions_run_id")),
+    )
     op.create_table(
         "scores",
         sa.Column("evaluation_id", sa.String(), nullable=False),

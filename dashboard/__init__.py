@@ -1,0 +1,1 @@
+"""The Streamlit dashboard. It reads through `fce_core`, and starts work through Prefect."""

@@ -1,0 +1,153 @@
+"""Training one fold's network, in one process or in several.
+
+Run as a module, this is one of the other processes.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from fce_core.data.samples import Side
+from fce_core.device_locks import reserved
+from fce_core.devices import choose_device
+from fce_core.errors import FceError
+from fce_core.inference.bundle import Member, save_network
+from fce_core.models.complexity import count_multiply_adds, count_parameters
+from fce_core.models.factory import build, describe
+from fce_core.models.network import Network
+from fce_core.pipeline.environment import describe_environment
+from fce_core.processes import child, when_orphaned
+from fce_core.progress import console
+from fce_core.recipes import Recipe
+from fce_core.storage import runs
+from fce_core.storage.datasets import image_paths
+from fce_core.storage.splits import load_split
+from fce_core.storage.store import Store, open_store
+from fce_core.storage.tables import RunRow
+from fce_core.training.history import Epoch
+from fce_core.training.inputs import decoded, fit_preprocessing
+from fce_core.training.loop import Images, Trainer
+from fce_core.training.team import Team, meeting
+
+OnEpoch = Callable[[Epoch], None]
+
+
+def train_fold(
+    store: Store, run: RunRow, number: int, on_epoch: OnEpoch = lambda _: None
+) -> Member:
+    """A finished fold stays so, and an interrupted one goes on from its checkpoint."""
+    key = runs.run_key(run.id, f"fold-{number}.json")
+    with runs.locked(store, run.id, number):
+        if not store.artifacts.exists(key):
+            fold = _Fold(store, run, number)
+            store.artifacts.write(key, fold.train(on_epoch).model_dump_json().encode())
+            store.artifacts.delete(fold.checkpoint)
+        return Member.model_validate_json(store.artifacts.path(key).read_bytes())
+
+
+class _Fold:
+    def __init__(self, store: Store, run: RunRow, number: int) -> None:
+        self.store, self.run, self.number = store, run.id, number
+        self.recipe = recipe = Recipe(**run.recipe)
+        self.split = load_split(store, run.split_id)
+        self.checkpoint = runs.run_key(run.id, f"checkpoint-{number}.pt")
+        classes = 0 if recipe.frozen else len(self.split.classes)
+        architecture = describe(recipe.model, classes, recipe.attention, recipe.keep_se)
+        training = [self.split.samples[row] for row in self.split.rows(number, "train")]
+        paths = image_paths(store, training)
+        self.preprocessing = fit_preprocessing(recipe, architecture, training, paths)
+        self.architecture = architecture.sized(*self.preprocessing.input_size)
+
+    def train(self, on_epoch: OnEpoch) -> Member:
+        store, recipe = self.store, self.recipe
+        torch.manual_seed(recipe.seed * 100 + self.number)
+        network = build(self.architecture, recipe.pretrained, recipe.weights)
+        runs.update_run(
+            store,
+            self.run,
+            environment=describe_environment(choose_device(recipe.device)),
+            parameters=count_parameters(network),
+            multiply_adds=count_multiply_adds(network, self.preprocessing.input_size),
+        )
+
+        def record(trainer: Trainer) -> None:
+            runs.save_epochs(store, self.run, trainer.history[-1:])
+            # After the last epoch the weights themselves are stored, at a quarter of the size.
+            if not trainer.is_done():
+                with store.artifacts.writing(self.checkpoint) as draft, draft.open("wb") as file:
+                    torch.save(trainer.state_dict(), file)
+            on_epoch(trainer.history[-1])
+
+        if not recipe.frozen:
+            with reserved(recipe.device, recipe.processes) as devices, self._team(devices) as team:
+                self.trainer(network, devices[0], team).fit(record)
+                network.cpu()
+        with TemporaryDirectory(dir=store.scratch) as scratch:
+            weights = save_network(network, Path(scratch))
+            store.artifacts.put(runs.bundle_key(self.run, weights.name), weights)
+        return Member(
+            architecture=self.architecture,
+            preprocessing=self.preprocessing,
+            weights=weights.name,
+            head="network",
+            head_reason="no hybrid head is fitted yet",
+        )
+
+    def trainer(self, network: Network, device: torch.device, team: Team) -> Trainer:
+        sides = self._images("train"), self._images("validation")
+        trainer = Trainer(
+            network, self.recipe, self.preprocessing, *sides, device, self.number, team
+        )
+        if self.store.artifacts.exists(self.checkpoint):
+            path = self.store.artifacts.path(self.checkpoint)
+            trainer.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+        return trainer
+
+    def _images(self, side: Side) -> Images:
+        rows = self.split.rows(self.number, side)
+        samples = [self.split.samples[row] for row in rows]
+        paths = image_paths(self.store, samples)
+        canvases = decoded(paths, self.preprocessing.canvas, self.store.scratch)
+        return Images(samples, canvases, self.split.targets[rows])
+
+    @contextmanager
+    def _team(self, devices: list[torch.device]) -> Iterator[Team]:
+        """This process leads, and starts one more for each further device."""
+        team = Team(0, len(devices))
+        with ExitStack() as stack:
+            if team.size > 1:
+                file = Path(stack.enter_context(TemporaryDirectory(dir=self.store.scratch)), "team")
+                others = [
+                    child(
+                        __name__, self.run, self.number, rank, device, file, stdout=subprocess.PIPE
+                    )
+                    for rank, device in enumerate(devices[1:], start=1)
+                ]
+                # A meeting would wait half an hour for a process that has failed to start.
+                for other in list(map(stack.enter_context, others)):
+                    if not (other.stdout and other.stdout.readline()):
+                        raise FceError("A training process did not start. Its error is above.")
+                stack.enter_context(meeting(team, devices[0], file))
+            yield team
+
+
+def _assist(run: str, number: str, rank: str, device_name: str, rendezvous: str) -> None:
+    when_orphaned(lambda: os._exit(0))
+    console.quiet = True
+    store, device = open_store(), choose_device(device_name)
+    fold = _Fold(store, runs.find_run(store, run), int(number))
+    team = Team(int(rank), fold.recipe.processes)
+    network = build(fold.architecture)  # the leader sends its weights
+    print("ready", flush=True)
+    with meeting(team, device, Path(rendezvous)):
+        fold.trainer(network, device, team).fit()
+
+
+if __name__ == "__main__":
+    _assist(*sys.argv[1:])

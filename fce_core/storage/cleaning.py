@@ -1,0 +1,124 @@
+"""Freeing space: deleting runs and datasets, and collecting what nothing refers to."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from sqlalchemy import delete, select
+
+from fce_core.errors import FceError
+from fce_core.phrases import listing
+from fce_core.storage import datasets, registry, runs, splits
+from fce_core.storage.artifacts import digest_in
+from fce_core.storage.locks import Busy
+from fce_core.storage.store import Store
+from fce_core.storage.tables import (
+    DatasetRow,
+    EvaluationRow,
+    PreparationRow,
+    RunRow,
+    SplitRow,
+    StudyRow,
+)
+
+
+@dataclass(frozen=True)
+class Freed:
+    files: int
+    bytes: int
+
+
+def delete_run(store: Store, run: RunRow) -> Freed:
+    """Refused while an alias points at the run or a process is working on it."""
+    with registry.locked(store), _idle(store, run):
+        if version := registry.version_of(store, run.id):
+            model = registry.find_model(store, version.name)
+            if aliases := model.version(str(version.version)).aliases:
+                raise FceError(
+                    f"Run {run.id} is {model.name}@{aliases[0]}. Promote another version first."
+                )
+        # The row goes first: a crash then leaves files for `gc`, never a row without its files.
+        with store.session() as session:
+            session.execute(delete(RunRow).filter_by(id=run.id))
+        return _remove(store, store.artifacts.sizes(runs.run_key(run.id, "")))
+
+
+def delete_dataset(store: Store, dataset: str) -> None:
+    """Forget a dataset version that no run uses. Its images are left for `collect`."""
+    with datasets.locked(store), splits.locked(store), store.session() as session:
+        if users := session.scalars(select(RunRow.id).filter_by(dataset_id=dataset)).all():
+            raise FceError(f"Dataset {dataset} is used by {listing(users)}. Delete those first.")
+        for table in (EvaluationRow, StudyRow, SplitRow, PreparationRow):
+            session.execute(delete(table).filter_by(dataset_id=dataset))
+        session.execute(delete(DatasetRow).filter_by(id=dataset))
+
+
+def collect(store: Store, dry_run: bool = False) -> Freed:
+    """Remove FCE's artifacts that nothing needs. Work in progress and others' files are spared."""
+    with datasets.locked(store), splits.locked(store):
+        # Files are listed before rows are read, so a file never seems older than its row.
+        sizes = store.artifacts.sizes()
+        with store.session() as session:
+            versions = session.scalars(select(DatasetRow.id)).all()
+            needed = set(session.scalars(select(SplitRow.artifact)))
+            known_runs = session.scalars(select(RunRow)).all()
+        if not versions and any(key.startswith("runs/") for key in sizes):
+            raise FceError(
+                "The artifacts hold runs, but the database has no dataset. It may be the wrong "
+                "database for them, so nothing was removed. Check FCE_DATABASE_URL and FCE_HOME."
+            )
+        for version in versions:
+            needed |= datasets.keys_of(store, version)
+        run_ids = {run.id for run in known_runs}
+        weights = {d[:16] for key in sizes if _owner(key) in run_ids and (d := digest_in(key))}
+
+        def is_garbage(key: str) -> bool:
+            kind = key.partition("/")[0]
+            if kind in ("runs", "features"):
+                return key.split("/")[1] not in (run_ids if kind == "runs" else weights)
+            return kind in ("images", "datasets", "splits") and key not in needed
+
+        garbage = {key: size for key, size in sizes.items() if is_garbage(key)}
+        freed = [_remove(store, garbage, dry_run)]
+    for run in known_runs:
+        with suppress(Busy), _idle(store, run):
+            freed.append(_remove(store, _leftovers(store, run.id), dry_run))
+    return Freed(sum(part.files for part in freed), sum(part.bytes for part in freed))
+
+
+def _owner(key: str) -> str | None:
+    return key.split("/")[1] if key.startswith("runs/") else None
+
+
+def _leftovers(store: Store, run: str) -> dict[str, int]:
+    """Drafts, replaced heads and predictions, and the checkpoints of a run that has its bundle."""
+    sizes = store.artifacts.sizes(runs.run_key(run, ""))
+    with store.session() as session:
+        named = set(session.scalars(select(EvaluationRow.predictions).filter_by(run_id=run)))
+    replaceable = {".parquet"}
+    if (manifest := runs.manifest_key(run)) in sizes:
+        replaceable |= {".skops", ".pt"}
+        for member in json.loads(store.artifacts.path(manifest).read_bytes())["members"]:
+            named |= {runs.bundle_key(run, name) for name in member["heads"].values()}
+    return {
+        key: size
+        for key, size in sizes.items()
+        if (path := PurePosixPath(key)).name.startswith(".")
+        or (path.suffix in replaceable and key not in named)
+    }
+
+
+@contextmanager
+def _idle(store: Store, run: RunRow) -> Iterator[None]:
+    with ExitStack() as stack:
+        for fold in (None, *range(1, run.recipe["folds"] + 1)):
+            stack.enter_context(runs.locked(store, run.id, fold, wait=False))
+        yield
+
+
+def _remove(store: Store, sizes: dict[str, int], dry_run: bool = False) -> Freed:
+    for key in () if dry_run else sizes:
+        store.artifacts.delete(key)
+    return Freed(len(sizes), sum(sizes.values()))

@@ -1,0 +1,173 @@
+"""Named models, their versions, and the history of their aliases.
+
+The history is the only record: an alias points wherever its promotions and rollbacks leave it.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import func, select
+
+from fce_core.errors import FceError
+from fce_core.phrases import suggest
+from fce_core.storage.store import Store
+from fce_core.storage.tables import ModelEventRow, ModelVersionRow
+
+CHAMPION = "champion"
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    run: str | None  # None once the run is deleted
+    aliases: list[str]
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Event:
+    action: str  # registered, promoted, refused or rolled back
+    version: int
+    alias: str | None
+    reason: str
+    gate: dict[str, Any] | None  # the held-out scores, if the gate read any
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    versions: list[Version]
+    aliases: dict[str, int]
+    history: list[Event]
+    held_out_reads: int  # the more often the gate has looked, the more its winner is flattered
+
+    def version(self, wanted: str) -> Version:
+        """By alias or by number."""
+        number = self.aliases.get(wanted) or wanted.removeprefix("v")
+        for version in self.versions:
+            if str(version.version) == str(number):
+                return version
+        known = [*self.aliases, *(str(version.version) for version in self.versions)]
+        raise FceError(f"{self.name} has no version or alias '{wanted}'. {suggest(wanted, known)}")
+
+    def run(self, wanted: str = CHAMPION) -> str:
+        if (run := self.version(wanted).run) is None:
+            raise FceError(f"The run of {self.name}@{wanted} has been deleted.")
+        return run
+
+
+def locked(store: Store) -> AbstractContextManager[None]:
+    """Held from reading an alias to moving it, and while a run is deleted."""
+    return store.lock("the registry")
+
+
+def list_models(store: Store) -> list[Model]:
+    """The most recently changed first."""
+    with store.session() as session:
+        versions = session.scalars(select(ModelVersionRow).order_by(ModelVersionRow.version)).all()
+        events = session.scalars(select(ModelEventRow).order_by(ModelEventRow.id)).all()
+    names = dict.fromkeys(event.name for event in reversed(events))
+    return [
+        _model(name, [v for v in versions if v.name == name], [e for e in events if e.name == name])
+        for name in names
+    ]
+
+
+def find_model(store: Store, name: str) -> Model:
+    models = {model.name: model for model in list_models(store)}
+    if name not in models:
+        raise FceError(f"There is no model named '{name}'. {suggest(name, models)}".strip())
+    return models[name]
+
+
+def version_of(store: Store, run: str) -> ModelVersionRow | None:
+    with store.session() as session:
+        return session.scalar(select(ModelVersionRow).filter_by(run_id=run))
+
+
+def register(store: Store, name: str, run: str) -> ModelVersionRow:
+    """Make the run the model's next version, unless it is a version already."""
+    with locked(store):
+        if known := version_of(store, run):
+            return known
+        with store.session() as session:
+            last = session.scalar(select(func.max(ModelVersionRow.version)).filter_by(name=name))
+            row = ModelVersionRow(name=name, version=(last or 0) + 1, run_id=run)
+            event = ModelEventRow(
+                name=name, version=row.version, action="registered", reason=f"run {run}"
+            )
+            session.add_all([row, event])
+        return row
+
+
+def record(
+    store: Store,
+    name: str,
+    version: int,
+    action: str,
+    reason: str,
+    alias: str = CHAMPION,
+    gate: dict[str, Any] | None = None,
+) -> None:
+    with store.session() as session:
+        session.add(
+            ModelEventRow(
+                name=name, version=version, action=action, alias=alias, reason=reason, gate=gate
+            )
+        )
+
+
+def promote(store: Store, name: str, version: int, reason: str, alias: str = CHAMPION) -> None:
+    if not re.fullmatch(r"(?!v\d+$)[^\W\d][\w-]*", alias):
+        raise FceError(f"An alias is one word, such as '{CHAMPION}', and '{alias}' is not.")
+    with locked(store):
+        model = find_model(store, name)
+        model.run(str(version))
+        if model.aliases.get(alias) != version:
+            record(store, name, version, "promoted", reason, alias)
+
+
+def roll_back(store: Store, name: str, reason: str, alias: str = CHAMPION) -> int:
+    """Give the alias back to the version that had it before, passing over any that are deleted."""
+    with locked(store):
+        model = find_model(store, name)
+        current = model.version(alias).version
+        for version in reversed(_holders(model.history)[alias]):
+            if version != current and model.version(str(version)).run:
+                record(store, name, version, "rolled back", reason, alias)
+                return version
+    raise FceError(f"{name} has no earlier {alias} to go back to.")
+
+
+def _holders(history: Sequence[Event]) -> dict[str, list[int]]:
+    """For each alias, the versions that it can go back through, with the present one last."""
+    stacks: dict[str, list[int]] = {}
+    for event in history:
+        if event.alias and event.action == "promoted":
+            stacks.setdefault(event.alias, []).append(event.version)
+        elif event.alias and event.action == "rolled back":
+            while stacks[event.alias][-1] != event.version:
+                stacks[event.alias].pop()
+    return stacks
+
+
+def _model(name: str, versions: list[ModelVersionRow], events: list[ModelEventRow]) -> Model:
+    history = [Event(e.action, e.version, e.alias, e.reason, e.gate, e.created_at) for e in events]
+    aliases = {alias: stack[-1] for alias, stack in _holders(history).items()}
+    return Model(
+        name=name,
+        versions=[
+            Version(
+                v.version, v.run_id, [a for a in aliases if aliases[a] == v.version], v.created_at
+            )
+            for v in versions
+        ],
+        aliases=aliases,
+        history=history,
+        held_out_reads=sum(event.gate is not None for event in history),
+    )

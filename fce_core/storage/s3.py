@@ -1,0 +1,174 @@
+"""MinIO or any other S3 store: as the home of artifacts, and as a source of images."""
+
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import urllib3
+from minio import Minio, S3Error
+from minio.error import MinioException
+
+from fce_core.data.archives import safe_target
+from fce_core.errors import FceError, Unreachable
+from fce_core.fingerprint import file_digest
+from fce_core.progress import progress
+from fce_core.settings import Settings
+from fce_core.storage.artifacts import Artifacts, digest_in
+from fce_core.storage.cache import Cache
+
+_DIGEST_HEADER = "x-amz-meta-sha256"
+_CONNECTIONS = 16
+
+
+class S3:
+    """The client, with timeouts of seconds in place of its own five minutes."""
+
+    def __init__(self, settings: Settings) -> None:
+        endpoint = settings.s3_endpoint
+        if not (endpoint and settings.s3_access_key and settings.s3_secret_key):
+            raise FceError("S3 needs FCE_S3_ENDPOINT, FCE_S3_ACCESS_KEY and FCE_S3_SECRET_KEY.")
+        url = urlsplit(endpoint if "://" in endpoint else f"//{endpoint}")
+        if url.username or url.path.strip("/") or url.scheme not in ("", "http", "https"):
+            raise FceError("FCE_S3_ENDPOINT should read https://HOST:PORT or http://HOST:PORT.")
+        # Without a scheme, only a server on this machine is spoken to in the clear.
+        local = url.hostname in ("127.0.0.1", "localhost", "::1")
+        secure = url.scheme == "https" or not (url.scheme or local)
+        self.address = f"http{'s' * secure}://{url.netloc}"
+        self._client = Minio(
+            endpoint=url.netloc,
+            access_key=settings.s3_access_key.get_secret_value(),
+            secret_key=settings.s3_secret_key.get_secret_value(),
+            secure=secure,
+            http_client=urllib3.PoolManager(
+                maxsize=_CONNECTIONS,
+                timeout=urllib3.Timeout(connect=3, read=20),
+                retries=urllib3.Retry(2, backoff_factor=0.3, status_forcelist=(500, 502, 503, 504)),
+            ),
+        )
+
+    @contextmanager
+    def client(self) -> Iterator[Minio]:
+        """In the block, a missing key is a FileNotFoundError, and other faults name the store."""
+        try:
+            yield self._client
+        except S3Error as error:
+            if error.code == "NoSuchKey":
+                raise FileNotFoundError(error.object_name) from None
+            raise FceError(
+                f"The object store at {self.address} answered {error.code} for the bucket "
+                f"'{error.bucket_name}'. Check its name, FCE_S3_ACCESS_KEY and FCE_S3_SECRET_KEY."
+            ) from None
+        except (urllib3.exceptions.HTTPError, MinioException) as error:
+            cause = type(getattr(error, "reason", None) or error).__name__
+            raise Unreachable(
+                f"Cannot reach the object store at {self.address} (FCE_S3_ENDPOINT): {cause}."
+            ) from None
+        except ValueError as error:
+            raise FceError(f"The object store at {self.address} cannot be used: {error}.") from None
+
+    def sizes(self, bucket: str, prefix: str) -> dict[str, int]:
+        with self.client() as client:
+            found = client.list_objects(bucket_name=bucket, prefix=prefix, recursive=True)
+            return {o.object_name: o.size or 0 for o in found if o.object_name and not o.is_dir}
+
+    def download(self, bucket: str, key: str, target: Path) -> str | None:
+        """Returns the SHA-256 that the object was stored with."""
+        with self.client() as client:
+            response = client.get_object(bucket_name=bucket, object_name=key)
+            try:
+                with target.open("wb") as file:
+                    shutil.copyfileobj(response, file, 2**20)
+            finally:
+                response.release_conn()
+        return response.headers.get(_DIGEST_HEADER)
+
+    def mirror(self, url: str, folder: Path) -> Path:
+        """Copy the object or prefix at `s3://bucket/path` under `folder`, and return the copy."""
+        bucket, _, path = url.removeprefix("s3://").partition("/")
+        prefix = path.rstrip("/") + "/" if path else ""
+        listed = self.sizes(bucket, path)
+        names = {key: key.removeprefix(prefix) for key in listed if key.startswith(prefix)}
+        if is_one_file := path in listed and not names:
+            names = {path: Path(path).name}
+        if not names:
+            raise FceError(f"There is nothing at {url}.")
+
+        def copy(key: str) -> None:
+            self.download(bucket, key, safe_target(folder, names[key], url))
+
+        with (
+            ThreadPoolExecutor(_CONNECTIONS // 2) as pool,
+            progress("Fetching", len(names)) as report,
+        ):
+            for done, _ in enumerate(pool.map(copy, names), start=1):
+                report(done)
+        return folder / names[path] if is_one_file else folder
+
+
+class S3Artifacts(Artifacts):
+    """An object appears only once it is wholly uploaded, and carries its digest."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._s3, self._bucket = S3(settings), settings.s3_bucket
+        self._drafts = settings.home / "scratch"
+        self._cache = Cache(settings.home / "cache", settings.cache_gb * 10**9)
+        with self._s3.client() as client:
+            if not client.bucket_exists(bucket_name=self._bucket):
+                try:
+                    client.make_bucket(bucket_name=self._bucket)
+                except S3Error as error:
+                    if error.code != "BucketAlreadyOwnedByYou":  # by a worker that started with us
+                        raise
+
+    def path(self, key: str) -> Path:
+        try:
+            digest = digest_in(key) or self._stored_digest(key)
+            if (cached := self._cache.find(digest)) and file_digest(cached) == digest:
+                return cached
+            with self._draft(key) as draft:
+                stored = self._s3.download(self._bucket, key, draft)
+                if (actual := file_digest(draft)) != stored:
+                    raise self._faulty(key, "damaged")
+                return self._cache.add(actual, draft)
+        except FileNotFoundError:
+            raise self._faulty(key, "missing") from None
+
+    def exists(self, key: str) -> bool:
+        try:
+            self._stored_digest(key)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def delete(self, key: str) -> None:
+        with self._s3.client() as client:
+            client.remove_object(bucket_name=self._bucket, object_name=key)
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        return self._s3.sizes(self._bucket, prefix)
+
+    def address(self, key: str) -> str:
+        return f"s3://{self._bucket}/{key}"
+
+    def _draft_folder(self, key: str) -> Path:
+        return self._drafts
+
+    def _commit(self, key: str, draft: Path, digest: str) -> None:
+        with self._s3.client() as client:
+            client.fput_object(
+                bucket_name=self._bucket,
+                object_name=key,
+                file_path=str(draft),
+                metadata={_DIGEST_HEADER: digest},
+            )
+        # A checkpoint is seldom read back, and one for each epoch would crowd out the images.
+        if not key.endswith(".pt"):
+            self._cache.add(digest, draft)
+
+    def _stored_digest(self, key: str) -> str:
+        with self._s3.client() as client:
+            found = client.stat_object(bucket_name=self._bucket, object_name=key)
+        return str((found.metadata or {}).get(_DIGEST_HEADER))

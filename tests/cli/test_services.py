@@ -1,0 +1,93 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+import httpx
+
+from tests import services
+from tests.running import finished
+from tests.services import descendants, free_port, is_alive, program, running, until
+
+
+def test_up_serves_on_loopback_is_found_by_other_commands_and_stops_cleanly(
+    store, fce_process, drawn, tiny, tmp_path
+):
+    (tmp_path / "flows.py").write_text("raise SystemExit('the wrong flows')")
+    prefect, dashboard, log = free_port(), free_port(), tmp_path / "up.log"
+    command = [program("fce"), "up", "--prefect-port", prefect, "--dashboard-port", dashboard]
+    with running(command, log, cwd=tmp_path) as up:
+        until(lambda: f"http://127.0.0.1:{prefect}" in log.read_text() or up.poll() is not None)
+        assert f"http://127.0.0.1:{dashboard}" in log.read_text()
+        assert "already running" in fce_process("up").err
+        run = fce_process("run", drawn, *tiny, "--workers", "--json").json
+        assert (run["status"], run["model"]) == ("finished", "drawn@1")
+        assert f"run {run['run']}" in (store.home / "services.log").read_text().replace("'", "")
+
+        api = f"http://127.0.0.1:{prefect}/api"
+        assert httpx.post(f"{api}/flows/", json={"name": "from a web page"}).status_code == 403
+        assert httpx.get(f"{api}/health", headers={"Host": "example.org"}).status_code == 400
+        family = descendants(up)
+        connections = [
+            c for process in family if is_alive(process) for c in process.net_connections()
+        ]
+        assert {c.laddr.ip for c in connections} == {"127.0.0.1"}
+
+        up.send_signal(signal.SIGINT)
+        assert up.wait(90) == 0
+        until(lambda: not any(map(is_alive, family)), 10)
+    assert "Traceback" not in log.read_text()
+    assert "No Prefect server is running" in fce_process("deploy").err
+
+
+def test_a_port_in_use_is_named(fce_process):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = fce_process("up", "--prefect-port", taken.getsockname()[1])
+    assert done.code == 1 and "--prefect-port" in done.err
+
+
+def test_the_doctor_says_what_to_fix(fce, monkeypatch):
+    monkeypatch.setenv("FCE_DATABASE_URL", f"postgresql://fce:hunter2@127.0.0.1:{free_port()}/fce")
+    done = fce("doctor", "--json")
+    faults = {c["name"]: c["detail"] for c in json.loads(done.out)["checks"] if not c["ok"]}
+    assert done.code == 1 and "hunter2" not in done.out + done.err
+    assert set(faults) == {"database", "prefect"}
+    assert "FCE_DATABASE_URL" in faults["database"] and "fce deploy" in faults["prefect"]
+
+
+def test_the_dashboard_needs_a_password_beyond_loopback(fce):
+    done = fce("dashboard", "--host", "0.0.0.0", "--port", free_port())
+    assert done.code == 1 and "FCE_DASHBOARD_PASSWORD" in done.err
+
+
+def test_models_promote_rollback_retrain_delete_and_gc(fce, store, drawn):
+    first = finished(store, drawn, epochs=1).run
+    second = fce("retrain", "--min-patients", "4", "--json").json
+    assert second["model"] == "drawn@2" and "no better" in second["registry"]
+    assert (
+        fce("promote", "drawn@2", "--reason", "a hunch").out == "drawn@champion is now version 2.\n"
+    )
+    assert "a hunch" in fce("models", "drawn").out
+    assert "Promote another version first" in fce("delete", second["run"]).err
+    assert fce("rollback", "drawn", "--json").json["version"] == 1
+    assert fce("delete", second["run"], "--json").json["runs"] == [second["run"]]
+    assert fce("gc").out.startswith("Removed") and "deleted" in fce("models").out
+    assert fce("show", "drawn@champion", "--json").json["run"] == first
+
+
+def test_the_compose_file_is_closed_by_default(compose, tmp_path):
+    for name, service in compose.items():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert "healthcheck" in service or service["restart"] == "no", name
+        # Our own image sets its user; the others are given one, and an exact version.
+        assert "build" in service or (service["user"] and any(map(str.isdigit, service["image"])))
+    (empty := tmp_path / "empty").touch()
+    assert "run make up" in services.compose_config(empty).stderr
+
+
+def test_secrets_are_private_and_never_replaced(tmp_path):
+    command = [sys.executable, services.ROOT / "infra/write_secrets.py", file := tmp_path / ".env"]
+    texts = [subprocess.run(command, check=True) and file.read_text() for _ in range(2)]
+    assert texts[0] == texts[1] and len({line.split("=")[1] for line in texts[0].split()}) == 5
+    assert file.stat().st_mode & 0o077 == 0

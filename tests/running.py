@@ -1,0 +1,32 @@
+"""Runs of a tiny recipe, made step by step with no flow."""
+
+from fce_core import load_recipe
+from fce_core.pipeline.evaluate import evaluate_run
+from fce_core.pipeline.hybrids import fit_hybrids
+from fce_core.pipeline.prepare import prepare
+from fce_core.pipeline.register import register
+from fce_core.pipeline.start import plan_run, start_run
+from fce_core.pipeline.summaries import summarise
+from fce_core.pipeline.train import train
+from fce_core.storage import runs
+from fce_core.storage.evaluations import load_predictions
+from tests.making import TINY
+
+
+def started(store, data, recipe="default", source=None, gate=None, **settings):
+    recipe = load_recipe(recipe, **settings if recipe == "probe" else TINY | settings)
+    return start_run(store, plan_run(store, prepare(store, str(data), source), recipe), gate=gate)
+
+
+def finish(store, run):
+    for step in (train, fit_hybrids, evaluate_run, register):
+        step(store, run)
+    return summarise(store, run)
+
+
+def finished(store, data, *arguments, **settings):
+    return finish(store, started(store, data, *arguments, **settings))
+
+
+def stored(store, run):
+    return load_predictions(store, runs.find_run(store, run))

@@ -1,0 +1,200 @@
+"""Postgres, MinIO, a Prefect server with a password, two workers and the dashboard."""
+
+import json
+import re
+from collections import Counter
+
+import httpx
+
+from fce_core import load_recipe
+from fce_core.data.synthetic import draw_dataset
+from fce_core.evaluation.gate import Gate
+from fce_core.pipeline.prepare import prepare
+from fce_core.storage import registry, runs
+from fce_core.storage.listing import list_runs
+from tests.making import TINY
+from tests.running import finished
+from tests.services import browser_page, descendants, is_alive, until
+
+
+def post(stack, path, **body):
+    return stack.api.post(path, json=body).raise_for_status().json()
+
+
+def deployment(stack, name):
+    return stack.api.get(f"/deployments/name/{name}").raise_for_status().json()
+
+
+def start(stack, name, **parameters):
+    path = f"/deployments/{deployment(stack, name)['id']}/create_flow_run"
+    return post(stack, path, parameters=parameters, state={"type": "SCHEDULED"})["id"]
+
+
+def ended(stack, flow_run):
+    def state():
+        found = stack.api.get(f"/flow_runs/{flow_run}").json()["state"]
+        return found["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and found
+
+    return until(state, 400)
+
+
+def flow_runs(stack, name):
+    return post(
+        stack, "/flow_runs/filter", deployments={"id": {"any_": [deployment(stack, name)["id"]]}}
+    )
+
+
+def artifacts(stack, flow_run):
+    return post(stack, "/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run]}})
+
+
+def test_the_forms_are_typed_and_nothing_is_scheduled(stack):
+    assert httpx.post(f"{stack.url}/api/deployments/filter").status_code == 401
+    for name in (
+        "prepare",
+        "train",
+        "evaluate",
+        "fit-hybrids",
+        "retrain",
+        "study",
+        "predict-batch",
+    ):
+        found = deployment(stack, f"{name}/fce")
+        form = found["parameter_openapi_schema"]
+        assert not form.get("required") and not found["schedules"]
+        assert all(field.get("description") for field in form["properties"].values())
+    form = deployment(stack, "train/fce")["parameter_openapi_schema"]
+    assert "probe" in form["properties"]["recipe"]["anyOf"][0]["enum"]
+    assert set(form["definitions"]["Recipe"]["properties"]) == set(type(load_recipe()).model_fields)
+
+
+def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
+    source, gate = stack.root / "lab", Gate(min_patients=4, sensitivity_margin=1)
+    # Six patients teach the first version little, so one that has forty should beat it.
+    finished(stack.store, draw_dataset(source, 6, 2, (72, 48)), gate=gate, epochs=4)
+    draw_dataset(source, 40, 6, (72, 48))
+
+    with browser_page() as page:
+        page.goto(stack.url)
+        page.locator("input[type=password]").fill(stack.login)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Deployments").first.wait_for()
+        page.goto(f"{stack.url}/deployments/deployment/{deployment(stack, 'retrain/fce')['id']}")
+        page.get_by_role("button", name="Run", exact=True).first.click()
+        page.get_by_text("Custom run").click()
+        page.get_by_text("The model to retrain").wait_for()
+        page.get_by_role("button", name=re.compile("Submit|Create")).last.click()
+        (flow_run,) = until(lambda: flow_runs(stack, "retrain/fce"))
+        assert ended(stack, flow_run["id"])["type"] == "COMPLETED"
+
+        model = registry.find_model(stack.store, "lab")
+        assert model.aliases == {"champion": 2}, model.history
+        everything = " ".join(str(a["data"]) for a in artifacts(stack, flow_run["id"]))
+        assert "| Balanced accuracy |" in everything and "Protocol: new patients" in everything
+        (child,) = flow_runs(stack, "resume/fce")
+        assert [a["data"] for a in artifacts(stack, child["id"]) if a["type"] == "progress"] == [
+            100
+        ]
+
+        page.goto(re.search(rf"{stack.dashboard}[^)]+", everything)[0])
+        password = page.get_by_label("Password", exact=True)
+        password.fill("a guess")
+        password.press("Enter")
+        page.get_by_text("That is not the password").wait_for()
+        assert model.run() not in page.inner_text("body")
+        password.fill(compose["dashboard"]["environment"]["FCE_DASHBOARD_PASSWORD"])
+        password.press("Enter")
+        page.get_by_text("lab@2, the champion").wait_for()
+        assert page.strays == []
+
+    assert "version 1" in stack.fce("rollback", "lab").stdout
+
+
+def test_a_watched_source_is_not_retrained_until_it_changes(stack):
+    finished(stack.store, source := draw_dataset(stack.root / "watched", 10, 2, (72, 48)), epochs=1)
+    assert stack.fce("watch", "watched", "--minutes", "600").returncode == 0
+    (watch,) = (d for d in post(stack, "/deployments/filter") if d["schedules"])
+    assert watch["schedules"][0]["schedule"]["interval"] == 36_000
+
+    def look():
+        assert ended(stack, start(stack, f"retrain/{watch['name']}"))["type"] == "COMPLETED"
+        return len(registry.find_model(stack.store, "watched").versions)
+
+    assert look() == 1
+    draw_dataset(source, 12, 2, (72, 48))
+    assert look() == 2
+    assert "the gate needs 10" in registry.find_model(stack.store, "watched").history[-1].reason
+    assert stack.fce("watch", "watched", "--off").returncode == 0
+    assert not any(d["schedules"] for d in post(stack, "/deployments/filter"))
+
+
+def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, drawn):
+    dataset = prepare(stack.store, str(drawn)).dataset_id
+    study = {
+        "name": "shared",
+        "set": TINY,
+        "axes": {"folds": {"1": {}, "2": {"folds": 2}}},
+        "seeds": [0],
+    }
+    flow_run = start(stack, "study/fce", data=dataset, study=study)
+    assert ended(stack, flow_run)["type"] == "COMPLETED"
+
+    cells = [run.run for run in list_runs(stack.store) if run.study == "shared"]
+    assert [runs.find_run(stack.store, run).status for run in cells] == ["finished"] * 2
+    jobs = [
+        job
+        for name in ("resume/fce", "train-fold/fce")
+        for job in flow_runs(stack, name)
+        if job["parameters"]["run"] in cells
+    ]
+    assert len(jobs) == 4 and max(Counter(job["name"] for job in jobs).values()) == 1
+    assert all(job["run_count"] == 1 for job in jobs)
+    logs = {name: (stack.root / f"{name}.log").read_text() for name in ("north", "south")}
+    assert all(any(str(job["id"]) in log for job in jobs) for log in logs.values())
+    assert any("| Folds |" in str(a["data"]) for a in artifacts(stack, flow_run))
+
+
+def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
+    recipe = load_recipe(**TINY | {"epochs": 100_000, "processes": 2}).model_dump()
+    flow_run = start(
+        stack, "train/fce", data=prepare(stack.store, str(drawn)).dataset_id, recipe=recipe
+    )
+
+    def training():
+        run = runs.find_run(stack.store, "latest")
+        return run.recipe["processes"] == 2 and runs.load_epochs(stack.store, run.id) and run.id
+
+    run = until(training)
+    busy = [process for worker in stack.workers for process in descendants(worker)]
+    assert any("fce_core.pipeline.fold" in process.cmdline() for process in busy)
+    # This is the request that the UI's Cancel button makes.
+    post(stack, f"/flow_runs/{flow_run}/set_state", state={"type": "CANCELLING"})
+
+    assert ended(stack, flow_run)["type"] == "CANCELLED"
+    until(lambda: not any(map(is_alive, busy)), 90)
+    assert not any(map(descendants, stack.workers))
+    assert runs.find_run(stack.store, run).status == "cancelled"
+    (child,) = (job for job in flow_runs(stack, "resume/fce") if job["name"] == run)
+    assert ended(stack, child["id"])["type"] == "CANCELLED"
+
+
+def test_a_batch_is_predicted_with_an_untouched_form(stack, drawn):
+    finished(stack.store, drawn, epochs=1)
+    assert ended(stack, start(stack, "predict-batch/fce"))["type"] == "COMPLETED"
+    (key,) = stack.store.artifacts.sizes("batches/")
+    header, *rows = stack.store.artifacts.path(key).read_text("utf-8-sig").splitlines()
+    assert header.startswith("path,status,label,p_benign,p_malignant")
+    assert len(rows) == 120 and rows[0].startswith("synthetic-01_01.png,")
+
+
+def test_the_doctor_is_content_and_no_secret_was_written(stack, compose):
+    done = stack.fce("doctor", "--json")
+    assert done.returncode == 0, done.stdout
+    assert "2 workers" in json.loads(done.stdout)["checks"][3]["detail"]
+
+    written = done.stdout + "".join(log.read_text() for log in stack.root.glob("*.log"))
+    for kind in ("logs", "artifacts", "flow_runs", "task_runs", "deployments", "work_pools"):
+        for offset in range(0, 2000, 200):
+            written += json.dumps(post(stack, f"/{kind}/filter", offset=offset))
+    secrets = set(re.findall(r"\b[0-9a-f]{32}\b", json.dumps(compose)))
+    assert len(secrets) == 5 and not [secret for secret in secrets if secret in written]

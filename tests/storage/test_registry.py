@@ -1,0 +1,97 @@
+import pytest
+
+from fce_core import FceError, load_model
+from fce_core.data.synthetic import draw_dataset
+from fce_core.evaluation.gate import Gate
+from fce_core.pipeline.hybrids import fit_hybrids
+from fce_core.pipeline.prepare import prepare
+from fce_core.storage import cleaning, registry, runs
+from fce_core.storage.locks import Busy
+from tests.making import tissue
+from tests.running import finish, finished, started
+
+UNTRAINED = {"lr": 1e-12, "epochs": 1}
+FOUR_PATIENTS = Gate(min_patients=4, sensitivity_margin=1)
+
+
+def test_a_refusal_a_promotion_and_a_rollback(store, drawn):
+    def champion():
+        return runs.find_run(store, "drawn@champion").id
+
+    first = finished(store, drawn, **UNTRAINED)
+    assert first.registry == "the champion (the first version)"
+    too_few = finished(store, drawn, epochs=1)
+    assert "only 4 patients" in too_few.registry and champion() == first.run
+    better = finished(store, drawn, gate=FOUR_PATIENTS, epochs=8)
+    assert f"balanced accuracy {better.metrics['balanced_accuracy']:.3f} against" in better.registry
+    assert champion() == better.run == load_model().bundle.run
+    worse = finished(store, drawn, gate=FOUR_PATIENTS, **UNTRAINED)
+    assert worse.model == "drawn@4" and "no better" in worse.registry and champion() == better.run
+
+    registry.promote(store, "drawn", 4, "by hand")
+    assert [registry.roll_back(store, "drawn", "regret") for _ in range(2)] == [3, 1]
+    with pytest.raises(FceError, match="no earlier champion"):
+        registry.roll_back(store, "drawn", "regret")
+    model = registry.find_model(store, "drawn")
+    assert (model.aliases, model.held_out_reads, model.run("2")) == (
+        {"champion": 1},
+        2,
+        too_few.run,
+    )
+    assert [e.action for e in model.history if e.alias] == [
+        *("promoted", "refused", "promoted", "refused", "promoted", "rolled back", "rolled back")
+    ]
+
+
+def test_the_gate_reads_no_patient_that_the_champion_trained_on(store, drawn):
+    finished(store, drawn, protocol="image", **UNTRAINED)
+    assert "only 0 patients" in finished(store, drawn, gate=FOUR_PATIENTS, epochs=1).registry
+
+
+def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
+    kept = finished(store, drawn, epochs=1)
+    needed, answer = set(store.artifacts.sizes()), load_model(kept.run).predict(tissue(), "svm")
+    # A larger version shares the first one's images.
+    doomed = finished(store, draw_dataset(tmp_path / "drawn", 22, 6, (72, 48)), epochs=1)
+    store.artifacts.write("scans/the-labs-own.png", b"not ours")
+
+    with pytest.raises(FceError, match="drawn@champion"):
+        cleaning.delete_run(store, runs.find_run(store, kept.run))
+    with pytest.raises(FceError, match=f"used by {doomed.run}"):
+        cleaning.delete_dataset(store, doomed.dataset)
+    assert cleaning.collect(store).files == 0
+    assert cleaning.delete_run(store, runs.find_run(store, doomed.run)).bytes > 0
+    cleaning.delete_dataset(store, doomed.dataset)
+    assert cleaning.collect(store, dry_run=True) == cleaning.collect(store)
+
+    assert set(store.artifacts.sizes()) == needed | {"scans/the-labs-own.png"}
+    assert load_model(kept.run).predict(tissue(), "svm") == answer
+    with pytest.raises(FceError, match="has been deleted"):
+        load_model("drawn@2")
+    assert finished(store, drawn, epochs=1).model == "drawn@3"
+
+
+def test_replaced_heads_are_collected(store, drawn):
+    run = finished(store, drawn, epochs=1).run
+    fit_hybrids(store, run, grid_search=True)
+    assert cleaning.collect(store).files > 0
+    assert all(load_model(run).predict(tissue(), head) for head in load_model(run).heads)
+
+
+def test_work_in_progress_is_spared(store, drawn):
+    from concurrent.futures import ThreadPoolExecutor
+
+    run = started(store, drawn, epochs=1)
+    store.artifacts.write(pending := runs.run_key(run, "predictions-new.parquet"), b"")
+    with runs.locked(store, run, fold=1), ThreadPoolExecutor() as other:
+        assert other.submit(cleaning.collect, store).result().files == 0
+        with pytest.raises(Busy):
+            other.submit(cleaning.delete_run, store, runs.find_run(store, run)).result()
+    assert store.artifacts.exists(pending) and finish(store, run).status == "finished"
+
+
+def test_another_databases_artifacts_are_not_collected(store, drawn):
+    store.artifacts.write("runs/r1/bundle/bundle.json", b"{}")
+    with pytest.raises(FceError, match="wrong database"):
+        cleaning.collect(store)
+    prepare(store, str(drawn))
