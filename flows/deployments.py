@@ -17,7 +17,7 @@ from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.markdown import plain
 from flows import pipeline, predicting, retraining, studies
-from flows.workers import COMPUTE_POOL, CONTROL_POOL, DEPLOYMENT, FAN_OUT, NOT_DEPLOYED
+from flows.workers import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 
 WATCH = "watch"
 
@@ -38,7 +38,7 @@ def deploy() -> dict[str, UUID]:
     """Create the pools and the deployments, or bring them up to date. Returns their ids by flow."""
     create_pools()
     return {
-        flow.name: _apply(flow, DEPLOYMENT, pool) for pool, own in POOLS.items() for flow in own
+        flow.name: _apply(flow, flow.name, pool) for pool, own in POOLS.items() for flow in own
     }
 
 
@@ -55,7 +55,7 @@ def create_pools() -> None:
 def online_workers() -> list[str]:
     with get_client(sync_client=True) as client:
         try:
-            client.read_deployment_by_name(f"resume/{DEPLOYMENT}")
+            client.read_deployment_by_name("resume/resume")
         except ObjectNotFound:
             raise FceError(NOT_DEPLOYED) from None
         workers = client.read_workers_for_work_pool(COMPUTE_POOL)

@@ -24,7 +24,6 @@ from fce_core.storage import runs
 from fce_core.storage.store import open_store
 
 COMPUTE_POOL, CONTROL_POOL = "fce", "fce-control"
-DEPLOYMENT = "fce"
 FAN_OUT = "FCE_FAN_OUT"
 NOT_DEPLOYED = "The deployments are not registered. Run `fce deploy`."
 
@@ -72,7 +71,7 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
     def submit(run: str, flow: str, **parameters: int) -> None:
         try:
             job = run_deployment(
-                f"{flow}/{DEPLOYMENT}",
+                f"{flow}/{flow}",
                 parameters={"run": run, **parameters},
                 flow_run_name=" fold ".join([run, *map(str, parameters.values())]),
                 timeout=0,

@@ -22,7 +22,7 @@ def post(stack, path, **body):
 
 
 def deployment(stack, name):
-    return stack.api.get(f"/deployments/name/{name}").raise_for_status().json()
+    return stack.api.get(f"/deployments/name/{name if '/' in name else f'{name}/{name}'}").raise_for_status().json()
 
 
 def start(stack, name, **parameters):
@@ -59,11 +59,11 @@ def test_the_forms_are_typed_and_nothing_is_scheduled(stack):
         "study",
         "predict-batch",
     ):
-        found = deployment(stack, f"{name}/fce")
+        found = deployment(stack, f"{name}")
         form = found["parameter_openapi_schema"]
         assert not form.get("required") and not found["schedules"]
         assert all(field.get("description") for field in form["properties"].values())
-    form = deployment(stack, "train/fce")["parameter_openapi_schema"]
+    form = deployment(stack, "train")["parameter_openapi_schema"]
     assert "probe" in form["properties"]["recipe"]["anyOf"][0]["enum"]
     assert set(form["definitions"]["Recipe"]["properties"]) == set(type(load_recipe()).model_fields)
 
@@ -79,19 +79,20 @@ def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
         page.locator("input[type=password]").fill(stack.login)
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Deployments").first.wait_for()
-        page.goto(f"{stack.url}/deployments/deployment/{deployment(stack, 'retrain/fce')['id']}")
+        page.goto(f"{stack.url}/deployments/deployment/{deployment(stack, 'retrain')['id']}")
         page.get_by_role("button", name="Run", exact=True).first.click()
         page.get_by_text("Custom run").click()
         page.get_by_text("The model to retrain").wait_for()
-        page.get_by_role("button", name=re.compile("Submit|Create")).last.click()
-        (flow_run,) = until(lambda: flow_runs(stack, "retrain/fce"))
+        page.get_by_role("button", name="Submit").click()
+        page.get_by_text("scheduled to start now").wait_for()
+        (flow_run,) = until(lambda: flow_runs(stack, "retrain"))
         assert ended(stack, flow_run["id"])["type"] == "COMPLETED"
 
         model = registry.find_model(stack.store, "lab")
         assert model.aliases == {"champion": 2}, model.history
         everything = " ".join(str(a["data"]) for a in artifacts(stack, flow_run["id"]))
         assert "| Balanced accuracy |" in everything and "Protocol: new patients" in everything
-        (child,) = flow_runs(stack, "resume/fce")
+        (child,) = flow_runs(stack, "resume")
         assert [a["data"] for a in artifacts(stack, child["id"]) if a["type"] == "progress"] == [
             100
         ]
@@ -136,14 +137,14 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
         "axes": {"folds": {"1": {}, "2": {"folds": 2}}},
         "seeds": [0],
     }
-    flow_run = start(stack, "study/fce", data=dataset, study=study)
+    flow_run = start(stack, "study", data=dataset, study=study)
     assert ended(stack, flow_run)["type"] == "COMPLETED"
 
     cells = [run.run for run in list_runs(stack.store) if run.study == "shared"]
     assert [runs.find_run(stack.store, run).status for run in cells] == ["finished"] * 2
     jobs = [
         job
-        for name in ("resume/fce", "train-fold/fce")
+        for name in ("resume", "train-fold")
         for job in flow_runs(stack, name)
         if job["parameters"]["run"] in cells
     ]
@@ -157,7 +158,7 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
 def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
     recipe = load_recipe(**TINY | {"epochs": 100_000, "processes": 2}).model_dump()
     flow_run = start(
-        stack, "train/fce", data=prepare(stack.store, str(drawn)).dataset_id, recipe=recipe
+        stack, "train", data=prepare(stack.store, str(drawn)).dataset_id, recipe=recipe
     )
 
     def training():
@@ -174,13 +175,13 @@ def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
     until(lambda: not any(map(is_alive, busy)), 90)
     assert not any(map(descendants, stack.workers))
     assert runs.find_run(stack.store, run).status == "cancelled"
-    (child,) = (job for job in flow_runs(stack, "resume/fce") if job["name"] == run)
+    (child,) = (job for job in flow_runs(stack, "resume") if job["name"] == run)
     assert ended(stack, child["id"])["type"] == "CANCELLED"
 
 
 def test_a_batch_is_predicted_with_an_untouched_form(stack, drawn):
     finished(stack.store, drawn, epochs=1)
-    assert ended(stack, start(stack, "predict-batch/fce"))["type"] == "COMPLETED"
+    assert ended(stack, start(stack, "predict-batch"))["type"] == "COMPLETED"
     (key,) = stack.store.artifacts.sizes("batches/")
     header, *rows = stack.store.artifacts.path(key).read_text("utf-8-sig").splitlines()
     assert header.startswith("path,status,label,p_benign,p_malignant")
