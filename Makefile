@@ -5,6 +5,9 @@ BIN := .venv/bin
 
 demo: setup
 	$(BIN)/fce demo
+	@if [ -t 0 ] && [ -t 1 ]; then \
+		$(BIN)/fce run demo --recipe probe && $(BIN)/fce dashboard --open; \
+	fi
 
 test: setup
 	$(BIN)/pytest

@@ -129,7 +129,7 @@ services:
     <<: *fce
     command: [fce, dashboard, --host, 0.0.0.0, --port, "8501"]
     environment:
-      <<: *stores
+      <<: [*stores, *prefect]
       FCE_DASHBOARD_PASSWORD: ${DASHBOARD_PASSWORD:?run make up}
     ports: ["127.0.0.1:8501:8501"]
     healthcheck:

@@ -5,21 +5,18 @@ import time
 
 import streamlit as st
 
+from dashboard.serve import LOOPBACK
 from fce_core.errors import FceError
 from fce_core.settings import read_settings
 
 
-def require_password_beyond_loopback(host: str | None) -> None:
-    if host not in ("127.0.0.1", "localhost", "::1") and not read_settings().dashboard_password:
+def is_admitted() -> bool:
+    """Whether this browser session may see a page. If not, it is shown the sign-in form."""
+    password = read_settings().dashboard_password
+    if password is None and st.get_option("server.address") not in LOOPBACK:
         raise FceError(
             "Beyond loopback the dashboard needs a password. Set FCE_DASHBOARD_PASSWORD."
         )
-
-
-def is_admitted() -> bool:
-    """Whether this browser session may see a page. If not, it is shown the sign-in form."""
-    require_password_beyond_loopback(st.get_option("server.address"))
-    password = read_settings().dashboard_password
     if password is None or st.session_state.get("admitted"):
         return True
     with st.form("sign in", width=420):

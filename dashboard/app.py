@@ -2,21 +2,13 @@
 
 import streamlit as st
 
-from dashboard import run_page, runs_page
 from dashboard.access import is_admitted
-from fce_core.errors import FceError
-from fce_core.markdown import plain
+from dashboard.navigation import TITLES, page
+from dashboard.widgets import messages
 
 st.set_page_config(page_title="FCE", layout="wide")
-page = st.navigation(
-    [
-        st.Page(runs_page.show, title="Runs", url_path="runs", default=True),
-        run_page.page(),
-    ],
-    position="top",
-)
-try:
+st.html("<style>.block-container {padding: 4.5rem 3rem 4rem}</style>")
+chosen = st.navigation([page(name) for name in TITLES], position="top")
+with messages():
     if is_admitted():
-        page.run()
-except FceError as error:
-    st.error(plain(str(error)))
+        chosen.run()

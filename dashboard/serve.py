@@ -1,20 +1,40 @@
 """Starting the dashboard's server."""
 
 import os
+import secrets
 import signal
 import sys
+import threading
+import webbrowser
 from pathlib import Path
 
-from dashboard.access import require_password_beyond_loopback
 from fce_core.processes import when_orphaned
+from fce_core.settings import read_settings
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-def serve(host: str, port: int) -> None:
+def serve(host: str, port: int, open_browser: bool = False) -> None:
     from streamlit.web import cli
 
-    require_password_beyond_loopback(host)
-    app = Path(__file__).with_name("app.py")
-    cli.main(["run", str(app), f"--server.address={host}", f"--server.port={port}"])
+    options = [f"--server.address={host}", f"--server.port={port}"]
+    if host not in LOOPBACK and not read_settings().dashboard_password:
+        os.environ["FCE_DASHBOARD_PASSWORD"] = _generated_password()
+    if read_settings().dashboard_password:
+        options.append("--server.allowedHosts=*")  # the password guards it under any name
+    if open_browser:
+        threading.Timer(2, webbrowser.open, [f"http://{host}:{port}"]).start()
+    cli.main(["run", str(Path(__file__).with_name("app.py")), *options])
+
+
+def _generated_password() -> str:
+    """Kept in a file and not printed, since what a service prints ends up in logs."""
+    file = read_settings().writable_home() / "dashboard-password"
+    file.touch(mode=0o600)
+    if not file.read_text().strip():
+        file.write_text(secrets.token_urlsafe(16))
+    print(f"The dashboard's password is in {file}", file=sys.stderr)
+    return file.read_text().strip()
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ for command in (
     training.evaluate,
     training.fit_hybrids,
     predicting.predict,
+    predicting.export,
     studies.study,
     training.retrain,
     registry.models,

@@ -1,45 +1,145 @@
-"""`fce predict`."""
+"""`fce predict` and `fce export`."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fce_cli import options
-from fce_cli.output import print_json, print_table, print_wrapped
+from fce_cli.output import print_csv, print_json, print_table, print_wrapped, say
 from fce_core.errors import FceError
 from fce_core.phrases import listing
+
+if TYPE_CHECKING:
+    from fce_core.inference.answers import Prediction, Rule
+    from fce_core.inference.predictor import Predictor
+
+_MODEL_HELP = "A run, name@alias or a bundle's folder. By default, the champion."
 
 
 def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
-    model: Annotated[
-        str | None,
-        Option(metavar="REF", help="A run, name@alias or a bundle. By default, the champion."),
-    ] = None,
+    model: Annotated[str | None, Option(metavar="REF", help=_MODEL_HELP)] = None,
     head: Annotated[
         str | None, Option(help="network, logistic, lda, svm, knn, tree or naive_bayes.")
     ] = None,
+    sensitivity: Annotated[
+        float | None, Option(help="For two classes: move the threshold to aim at this.")
+    ] = None,
+    one_patient: Annotated[
+        bool, Option("--one-patient", help="Combine all the images into one answer.")
+    ] = False,
+    patient_pattern: options.PatientPattern = None,
+    heat_maps: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save each image's heat map here.")
+    ] = None,
     device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    csv: Annotated[
+        bool, Option("--csv", help="Print CSV, with every class's probability.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Classify images with a stored model."""
+    """Classify images with a stored model, one by one or by patient."""
     if not any(path.exists() for path in paths):
         raise FceError(f"There is no file or folder {listing(paths)}.")
-    from fce_core.inference.answers import brief_table
+    if (csv and json) or (one_patient and patient_pattern):
+        raise FceError("Choose --csv or --json, and --one-patient or --patient-pattern.")
+    from fce_core.inference.answers import answer_table, brief_table
     from fce_core.loading import load_model
 
     predictor = load_model(model, device)
-    bundle = predictor.bundle
-    kind = "trained on synthetic images" if bundle.synthetic else f"tested on: {bundle.protocol}"
-    print_wrapped(f"Model {bundle.run}, {kind}.", file=sys.stderr)
-    answers = predictor.predict(paths, head)
+    bundle, rule = predictor.bundle, predictor.rule(head, sensitivity)
+    about = "trained on synthetic images" if bundle.synthetic else f"tested on: {bundle.protocol}"
+    if rule.threshold is not None:
+        about += f". It answers {bundle.positive_class} from {rule.threshold:.3g} ({rule.basis})"
+    print_wrapped(f"Model {bundle.run}, {about}.", file=sys.stderr)
+    if heat_maps:
+        answers = _explained(predictor, paths, head, sensitivity, heat_maps)
+    else:
+        answers = predictor.predict(paths, head, sensitivity)
     if not answers:
         raise FceError(f"There are no images in {listing(paths)}.")
+    none_read = all(answer.status == "error" for answer in answers)
+    if by_patient := bool(one_patient or patient_pattern):
+        answers = _by_patient(answers, rule, patient_pattern)
+
     if json:
         print_json(answers)
+    elif csv:
+        print_csv(answer_table(answers, predictor.classes))
     else:
-        print_table(brief_table(answers))
-    if all(answer.status == "error" for answer in answers):
+        print_table(brief_table(answers, "Patient" if by_patient else "Image"))
+    if none_read:
         raise FceError("No image could be read.")
+
+
+def export(
+    model: Annotated[str | None, Argument(metavar="REF", help=_MODEL_HELP)] = None,
+    out: Annotated[Path | None, Option(help="A new folder. By default, named for the run.")] = None,
+    onnx: Annotated[bool, Option(help="Also write model.onnx.")] = True,
+    json: options.Json = False,
+) -> None:
+    """Write a bundle that predicts with no database, and an ONNX file that agrees with it."""
+    from fce_core.inference import exporting
+    from fce_core.loading import load_model
+
+    predictor = load_model(model, "cpu")
+    out = out or Path(f"fce-{predictor.bundle.run}")
+    if out.exists() and any(out.iterdir()):
+        raise FceError(f"{out} is not empty. Name a new folder with --out.")
+    exporting.copy_bundle(predictor, out)
+    file, difference = out / "model.onnx" if onnx else None, None
+    if file:
+        try:
+            difference = exporting.write_onnx(predictor, file)
+        except exporting.NoOnnxForm as error:
+            raise FceError(f"The bundle is in {out}, but it has no ONNX file: {error}.") from error
+    if json:
+        print_json(
+            {"run": predictor.bundle.run, "bundle": out, "onnx": file, "difference": difference}
+        )
+        return
+    say(f"The bundle is in {out}.")
+    if file:
+        say(f"{file} agrees with it within {difference:.0e} on three drawn images.")
+    say(f"Next: fce predict IMAGE_OR_FOLDER --model {out}")
+
+
+def _explained(
+    predictor: "Predictor",
+    paths: list[Path],
+    head: str | None,
+    sensitivity: float | None,
+    folder: Path,
+) -> "list[Prediction]":
+    from fce_core.inference.inputs import sources
+
+    inputs, answers = list(sources(paths)), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, source in enumerate(inputs, start=1):
+        explanation = predictor.explain(source, head, sensitivity)
+        answers.append(explanation.answer)
+        if explanation.view:
+            # Numbered, because files in different folders may share a name.
+            name = f"{number:04}-{Path(str(source)).stem}-heat.png"
+            explanation.overlay().save(folder / name)
+    return answers
+
+
+def _by_patient(
+    answers: "list[Prediction]", rule: "Rule", pattern: str | None
+) -> "list[Prediction]":
+    from fce_core.data.patient_patterns import with_patients
+    from fce_core.data.samples import Sample
+
+    for answer in answers:
+        if not answer.probabilities:
+            say(f"Not classified: {answer.path}: {answer.reason}", sys.stderr)
+    if pattern is None:
+        return [rule.combine(answers)]
+    named = with_patients([Sample(Path(a.path or "").as_posix(), "") for a in answers], pattern)
+    patients: dict[str | None, list[Prediction]] = {}
+    for sample, answer in zip(named, answers, strict=True):
+        patients.setdefault(sample.patient, []).append(answer)
+    return [rule.combine(own, patient) for patient, own in patients.items()]

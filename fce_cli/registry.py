@@ -30,31 +30,10 @@ def models(
     if not found:
         say("There are no models yet. Try `fce demo`, or `fce run DATA`.")
         return
-    runs = {run.run: run for run in list_runs(store)}
-    rows = [["Version", "Alias", "Run", "Recipe", "Balanced accuracy", "Protocol"]]
-    for model in found:
-        for version in reversed(model.versions):
-            run = runs.get(version.run or "")
-            about = (
-                [run.run, run.recipe, run.score_text, run.protocol_note]
-                if run
-                else ["deleted"] + [""] * 3
-            )
-            rows.append([f"{model.name}@{version.version}", ", ".join(version.aliases), *about])
-    print_table(rows)
+    print_table(registry.version_table(found, list_runs(store)))
     if name:
         say(f"\nThe gate has read held-out scores {counted(found[0].held_out_reads, 'time')}.\n")
-        history = [
-            [
-                f"{e.created_at.astimezone():%Y-%m-%d %H:%M}",
-                str(e.version),
-                e.action,
-                e.alias or "",
-                e.reason,
-            ]
-            for e in found[0].history
-        ]
-        print_table([["When", "Version", "Event", "Alias", "Reason"], *history])
+        print_table(found[0].history_table())
 
 
 def promote(

@@ -135,13 +135,14 @@ def watch(
 
 def dashboard(
     port: Annotated[int, Option(min=1, max=65535)] = 8501,
-    host: Annotated[str, Option(help="Beyond loopback, a password is required.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Beyond loopback, it asks for a password.")] = "127.0.0.1",
+    open_browser: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Serve the dashboard alone."""
     from dashboard.serve import serve
 
     _require_free(port, "--port")
-    serve(host, port)
+    serve(host, port, open_browser)
 
 
 def _answers(port: int) -> bool:

@@ -37,6 +37,7 @@ def print_evaluation(evaluation: Evaluation, protocol_note: str, full: bool) -> 
         print_table(wording.headline_table(evaluation, _BRIEF_METRICS), "  ")
         return
     print_table(wording.headline_table(evaluation), "  ")
+    print_wrapped(wording.answered_text(evaluation))
     for title, table in wording.detail_tables(evaluation):
         say(f"\n{title}")
         print_table(table, "  ")

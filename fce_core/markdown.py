@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_MARKUP = re.compile(r"[\\|*`<>\[\]$~#&]|\b_|_\b|:(?=\S)|^[-+]|(?<=www)\.")
+_MARKUP = re.compile(r"[\\|*`<>\[\]$~#&]|\b_|_\b|:(?=\S)|^[-+](?= )|(?<=www)\.")
 
 
 def plain(text: str) -> str:

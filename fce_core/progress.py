@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from threading import current_thread, main_thread
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -28,7 +29,8 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
         TextColumn("left"),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        # A page's work runs in another thread, and is not for the terminal that serves it.
+        disable=not console.is_terminal or current_thread() is not main_thread(),
         redirect_stdout=False,
         refresh_per_second=2,
         speed_estimate_period=300,

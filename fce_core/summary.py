@@ -35,6 +35,8 @@ class RunSummary(BaseModel):
     split_notes: list[str]
     head: str | None
     head_reason: str | None
+    threshold: float | None
+    threshold_reason: str | None
     metrics: dict[str, float | None]
     intervals: dict[str, Interval | None]
     history: list[Epoch]
@@ -87,6 +89,11 @@ class RunSummary(BaseModel):
             facts.append(("Epochs", f"{epochs}; kept the weights of {kept}"))
         if self.head:
             facts.append(("Head", f"{self.head} ({self.head_reason})"))
+        if self.threshold is not None:
+            rule = (
+                f"{self.recipe.positive_class} from {self.threshold:.3g} ({self.threshold_reason})"
+            )
+            facts.append(("Threshold", rule))
         if self.model:
             facts.append(("Registered", f"{self.model}, {self.registry}"))
         device = f" on {self.environment['device']}" if self.environment else ""

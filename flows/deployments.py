@@ -17,6 +17,7 @@ from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.markdown import plain
 from flows import pipeline, predicting, retraining, studies
+from flows.server import prefect_server, ui_url
 from flows.workers import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 
 WATCH = "watch"
@@ -37,9 +38,7 @@ POOLS: dict[str, list[Flow[..., Any]]] = {
 def deploy() -> dict[str, UUID]:
     """Create the pools and the deployments, or bring them up to date. Returns their ids by flow."""
     create_pools()
-    return {
-        flow.name: _apply(flow, flow.name, pool) for pool, own in POOLS.items() for flow in own
-    }
+    return {flow.name: _apply(flow, flow.name, pool) for pool, own in POOLS.items() for flow in own}
 
 
 def create_pools() -> None:
@@ -60,6 +59,17 @@ def online_workers() -> list[str]:
             raise FceError(NOT_DEPLOYED) from None
         workers = client.read_workers_for_work_pool(COMPUTE_POOL)
     return [worker.name for worker in workers if worker.status == "ONLINE"]
+
+
+def start_retraining(model: str) -> tuple[str, list[str]]:
+    """Schedule the deployment. Returns its flow run's page, and the workers that could take it."""
+    with prefect_server(temporary=False) as url, get_client(sync_client=True) as client:
+        workers = online_workers()
+        deployment = client.read_deployment_by_name("retrain/retrain")
+        flow_run = client.create_flow_run_from_deployment(
+            deployment.id, parameters={"model": model}
+        )
+    return f"{ui_url(url)}/runs/flow-run/{flow_run.id}", workers
 
 
 def watch(model: str, data: str | None, every: timedelta) -> UUID:

@@ -15,7 +15,10 @@ _ROWS_SHOWN = 200
 
 @flow(name="predict-batch")
 def predict_batch(
-    data: str | None = None, model: str | None = None, head: Head | None = None
+    data: str | None = None,
+    model: str | None = None,
+    head: Head | None = None,
+    sensitivity: float | None = None,
 ) -> str:
     """Classify every image under a path. Returns the address of the CSV file of answers.
 
@@ -24,10 +27,11 @@ def predict_batch(
             dataset that was prepared last.
         model: A run's id or model@alias. By default, the champion.
         head: A head in place of the one that the model serves.
+        sensitivity: For two classes: move the threshold to aim at this, such as 0.95.
     """
     from fce_core.pipeline.predict import predict_batch
 
-    batch = predict_batch(open_store(), data, model, head)
+    batch = predict_batch(open_store(), data, model, head, sensitivity)
     counts = Counter(answer.status for answer in batch.answers)
     show_text(
         f"Answers of run {batch.run}",

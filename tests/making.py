@@ -51,4 +51,6 @@ def predictions(targets, probabilities, patients=None, classes=None):
         Sample(f"{i}.png", classes[target], patient=f"p{p}", group=f"p{p}", pixels=str(i))
         for i, (target, p) in enumerate(zip(targets, patients, strict=True))
     ]
-    return Predictions(classes, samples, np.ones(len(samples), dtype=int), probabilities)
+    return Predictions(
+        classes, samples, np.ones(len(samples), dtype=int), probabilities, probabilities
+    )

@@ -57,16 +57,23 @@ class Preprocessing(BaseModel):
     def input_size(self) -> tuple[int, int]:
         return (self.crop, self.crop) if self.crop else (self.canvas.height, self.canvas.width)
 
-    def __call__(self, canvases: NDArray, device: torch.device) -> Tensor:
+    def __call__(self, canvases: NDArray | Tensor, device: torch.device) -> Tensor:
         """The input for validation, test and prediction. Nothing here is random."""
+        return self.standardise(self.colours(canvases, device)[:, :, *self._window])
+
+    def view(self, canvas: NDArray) -> NDArray:
+        """The part of one canvas that is scored."""
+        return canvas[self._window]
+
+    @property
+    def _window(self) -> tuple[slice, slice]:
         height, width = self.input_size
         top, left = (self.canvas.height - height) // 2, (self.canvas.width - width) // 2
-        images = self.colours(canvases, device)
-        return self.standardise(images[:, :, top : top + height, left : left + width])
+        return slice(top, top + height), slice(left, left + width)
 
-    def colours(self, canvases: NDArray, device: torch.device) -> Tensor:
+    def colours(self, canvases: NDArray | Tensor, device: torch.device) -> Tensor:
         """(B, 3, H, W) in [0, 1], with the stain normalised."""
-        images = torch.from_numpy(canvases).to(device).permute(0, 3, 1, 2).float().div_(255)
+        images = torch.as_tensor(canvases).to(device).permute(0, 3, 1, 2).float().div_(255)
         return self.stain.apply(images) if self.stain else images
 
     def standardise(self, images: Tensor) -> Tensor:

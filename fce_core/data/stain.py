@@ -19,6 +19,7 @@ _XYZ = torch.tensor(
 ) / torch.tensor([[0.95047], [1.0], [1.08883]])
 # The cube roots of XYZ to CIELAB. L's offset of −16 cancels out in Reinhard's method.
 _LAB = torch.tensor([[0.0, 116, 0], [500, -500, 0], [0, 200, -200]])
+_FROM_XYZ, _FROM_LAB = _XYZ.inverse(), _LAB.inverse()
 # Haematoxylin and eosin in optical density (Ruifrok and Johnston, 2001), as columns.
 _USUAL_STAINS = torch.tensor([[0.651, 0.070], [0.701, 0.991], [0.290, 0.110]])
 
@@ -72,9 +73,9 @@ def _reinhard(images: Tensor, target: Tensor) -> Tensor:
     # The floor keeps a one-colour tile from being divided by zero or having its noise blown up.
     gain = target[1] / deviation.clamp(min=0.5)
     lab = torch.addcmul((target[0] - mean * gain)[..., None], lab, gain[..., None])
-    roots = _LAB.inverse().to(lab) @ lab
+    roots = _FROM_LAB.to(lab) @ lab
     xyz = torch.where(roots > 0.2068966, roots**3, (roots - 16 / 116) / 7.787)
-    linear = (_XYZ.inverse().to(lab) @ xyz).clamp_(1e-9, 1)
+    linear = (_FROM_XYZ.to(lab) @ xyz).clamp_(1e-9, 1)
     return torch.where(linear > 0.0031308, 1.055 * _power(linear, 1 / 2.4) - 0.055, 12.92 * linear)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,13 @@ class Difference(BaseModel):
     interval: Interval | None
 
 
+class Disagreement(BaseModel):
+    image: str
+    label: str
+    first: str
+    second: str
+
+
 class Pairing(BaseModel):
     """`second` against `first`. The verdict rests on balanced accuracy."""
 
@@ -32,7 +40,7 @@ class Pairing(BaseModel):
     images: int = 0
     patients: int = 0
     differences: dict[str, Difference] = {}
-    disagreements: list[str] = []
+    disagreements: list[Disagreement] = []
 
 
 def recipe_differences(recipes: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -87,7 +95,11 @@ def pair(
             metric: Difference(value=defined(found[metric][0]), interval=found[metric][1])
             for metric in COMPARED_METRICS
         },
-        disagreements=[a.samples[row].image for row in np.flatnonzero(a.predicted != b.predicted)],
+        disagreements=[
+            Disagreement(image=s.image, label=s.label, first=a.classes[x], second=a.classes[y])
+            for s, x, y in zip(a.samples, a.predicted, b.predicted, strict=True)
+            if x != y
+        ],
     )
 
 
@@ -106,5 +118,5 @@ def _shared(a: Predictions, b: Predictions) -> tuple[Predictions, Predictions]:
     in_a, in_b = rows(a), rows(b)
     keys = [key for key in in_a if key in in_b]
     a = a.take(np.array([in_a[key] for key in keys], dtype=int))
-    answers = b.probabilities[[in_b[key] for key in keys]]
-    return a, Predictions(a.classes, a.samples, a.folds, answers)
+    b = b.take(np.array([in_b[key] for key in keys], dtype=int))
+    return a, replace(b, samples=a.samples)

@@ -1,4 +1,4 @@
-"""ROC, precision-recall and reliability curves."""
+"""ROC, precision-recall and reliability curves, and accuracy by the share of images answered."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from fce_core.evaluation.calibration import margins
 from fce_core.evaluation.predictions import Predictions
 from fce_core.evaluation.scores import CALIBRATION_BINS
 
-CurveKind = Literal["roc", "precision_recall", "reliability"]
+CurveKind = Literal["roc", "precision_recall", "reliability", "answered"]
 
 _MOST_POINTS = 200
 
@@ -26,8 +27,13 @@ class Curve:
 
 def curves(kind: CurveKind, predictions: Predictions, positive_class: str | None) -> list[Curve]:
     """One for the positive class, or for each class that has images both in it and outside it."""
+    if kind == "answered":
+        surest_first = np.argsort(-margins(predictions.scores), kind="stable")
+        right = (predictions.predicted == predictions.targets)[surest_first]
+        counts = np.arange(1, len(right) + 1)
+        return [_thinned("all classes", counts / len(right), right.cumsum() / counts)]
     if kind == "reliability":
-        right = predictions.predicted == predictions.targets
+        right = predictions.probabilities.argmax(axis=1) == predictions.targets
         confidence = predictions.probabilities.max(axis=1).clip(0, 1)
         accuracy, mean = calibration_curve(
             right, confidence, pos_label=True, n_bins=CALIBRATION_BINS

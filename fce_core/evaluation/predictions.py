@@ -21,6 +21,7 @@ class Predictions:
     samples: list[Sample]
     folds: NDArray  # the fold whose model made each prediction
     probabilities: NDArray  # (N, classes)
+    scores: NDArray  # the same with the threshold applied, so that the largest is the answer
 
     @cached_property
     def targets(self) -> NDArray:
@@ -29,14 +30,16 @@ class Predictions:
 
     @cached_property
     def predicted(self) -> NDArray:
-        return self.probabilities.argmax(axis=1)
+        return self.scores.argmax(axis=1)
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def take(self, rows: NDArray) -> "Predictions":
         samples = [self.samples[row] for row in rows]
-        return Predictions(self.classes, samples, self.folds[rows], self.probabilities[rows])
+        return Predictions(
+            self.classes, samples, self.folds[rows], self.probabilities[rows], self.scores[rows]
+        )
 
     def table(self) -> Iterator[list[object]]:
         yield ["image", "patient", "label", "predicted", *(f"p_{name}" for name in self.classes)]
@@ -54,13 +57,17 @@ class Predictions:
 def write_predictions(path: Path, by_head: Mapping[str, Predictions]) -> None:
     served = by_head[SERVED]
     columns = {f"p_{head}": own.probabilities.tolist() for head, own in by_head.items()}
+    columns |= {f"s_{head}": own.scores.tolist() for head, own in by_head.items()}
     write_samples(path, served.samples, fold=served.folds.tolist(), **columns)
 
 
 def read_predictions(path: Path, classes: list[str]) -> dict[str, Predictions]:
     samples, columns = read_samples(path)
     folds = np.array(columns.pop("fold"))
+    heads = [name.removeprefix("p_") for name in columns if name.startswith("p_")]
     return {
-        name.removeprefix("p_"): Predictions(classes, samples, folds, np.array(values))
-        for name, values in columns.items()
+        head: Predictions(
+            classes, samples, folds, *(np.array(columns[f"{k}_{head}"]) for k in "ps")
+        )
+        for head in heads
     }

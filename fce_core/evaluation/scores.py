@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fce_core.data.groups import Unit, unit_of
+from fce_core.evaluation.calibration import margins
 from fce_core.evaluation.intervals import Interval, intervals
 from fce_core.evaluation.metrics import METRICS, class_metrics, metrics
 from fce_core.evaluation.predictions import SERVED, Predictions
@@ -39,10 +40,14 @@ class Evaluation(BaseModel):
     heads: dict[str, Scores]
     slices: dict[str, dict[str, Scores]]
     votes: list[Vote]
+    answered: Scores | None  # of the images that are not close calls, if there are any
 
 
-def evaluate(by_head: Mapping[str, Predictions], positive_class: str | None) -> Evaluation:
+def evaluate(
+    by_head: Mapping[str, Predictions], positive_class: str | None, close_call: float
+) -> Evaluation:
     served = by_head[SERVED]
+    clear = np.flatnonzero(margins(served.scores) >= close_call)
     slices = {
         column: {value: score(part, positive_class) for value, part in served.by(column).items()}
         for column in _SLICES
@@ -57,6 +62,7 @@ def evaluate(by_head: Mapping[str, Predictions], positive_class: str | None) -> 
         overall=score(served, positive_class),
         heads={h: score(own, positive_class) for h, own in by_head.items() if h != SERVED},
         slices=slices,
+        answered=score(served.take(clear), positive_class) if len(clear) else None,
         votes=patient_votes(served),
     )
 
@@ -100,5 +106,5 @@ def _calibration_error(predictions: Predictions) -> float:
 
     # torchmetrics would put a confidence of exactly 1 in a bin of its own.
     confidence = torch.from_numpy(predictions.probabilities.max(axis=1).clip(max=1 - 1e-12))
-    correct = torch.from_numpy(predictions.predicted == predictions.targets)
+    correct = torch.from_numpy(predictions.probabilities.argmax(axis=1) == predictions.targets)
     return float(binary_calibration_error(confidence, correct.long(), CALIBRATION_BINS))

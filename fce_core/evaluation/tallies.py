@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fce_core.evaluation.calibration import vote
 from fce_core.evaluation.predictions import Predictions
 
 # More groups than this are pooled at random, which keeps their variance and bounds the work.
@@ -57,9 +58,9 @@ class Tallies:
         pool = dict(zip((s.patient for s in predictions.samples), pool_of, strict=True))
         self._votes, self._recognition = np.zeros((2, self.pools, 2))
         answers: dict[str, NDArray] = defaultdict(lambda: np.zeros(2))
-        for vote in patient_votes(predictions):
-            self._votes[pool[vote.patient]] += (vote.predicted == vote.label, 1)
-            answers[vote.patient] += (vote.correct, vote.images)
+        for own in patient_votes(predictions):
+            self._votes[pool[own.patient]] += (own.predicted == own.label, 1)
+            answers[own.patient] += (own.correct, own.images)
         for patient, (correct, images) in answers.items():
             self._recognition[pool[patient]] += (correct / images, 1)
 
@@ -75,15 +76,14 @@ class Tallies:
 
 
 def patient_votes(predictions: Predictions) -> list[Vote]:
-    """A tie goes to the class with the higher mean probability. Empty without patient ids."""
+    """Empty without patient ids."""
     rows = defaultdict(list)
     for row, sample in enumerate(predictions.samples):
         if sample.patient:
             rows[sample.patient, sample.label].append(row)
     votes = []
     for (patient, label), own in sorted(rows.items()):
-        counts = np.bincount(predictions.predicted[own], minlength=len(predictions.classes))
-        winner = (counts + predictions.probabilities[own].mean(axis=0) / 2).argmax()
+        winner, counts = vote(predictions.scores[own])
         correct = int(counts[predictions.classes.index(label)])
         votes.append(Vote(patient, label, len(own), correct, predictions.classes[winner]))
     return votes

@@ -35,6 +35,14 @@ def test_set_text(evaluation: Evaluation) -> str:
     return counted(overall.images, "test image") + owners
 
 
+def answered_text(evaluation: Evaluation) -> str:
+    if (answered := evaluation.answered) is None:
+        return "Every test image is a close call, so the model would answer none with confidence."
+    share = answered.images / evaluation.overall.images
+    accuracy = with_interval(answered, "accuracy", evaluation.unit)
+    return f"On the {share:.0%} of images that are not close calls, accuracy is {accuracy}."
+
+
 def headline_table(evaluation: Evaluation, metrics: tuple[str, ...] = HEADLINE_METRICS) -> Table:
     table = [["Metric", "Score (95% interval)"]]
     for metric in metrics:

@@ -1,17 +1,74 @@
-"""What a model says of an image."""
+"""What a model says of an image, or of a patient."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
+from fce_core.evaluation.calibration import decisive, margins, vote
+from fce_core.phrases import counted
+
+Status = Literal["ok", "uncertain", "rejected", "error"]
+
+_CLEAR_MAJORITY = 2 / 3
+
 
 @dataclass(frozen=True)
 class Prediction:
-    path: str | None  # None for an image that was given in memory
-    status: Literal["ok", "uncertain", "rejected", "error"]
+    """`probabilities` are calibrated. A rejected or unreadable image has none, and no label."""
+
+    path: str | None  # None for an image that was given in memory, or for a patient
+    status: Status
     label: str | None = None
     probabilities: dict[str, float] | None = None
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How probabilities become an answer."""
+
+    classes: list[str]
+    positive: int | None
+    threshold: float | None  # on the positive class's probability, for two classes
+    close_call: float
+    basis: str  # where the threshold is from
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        return decisive(probabilities, self.positive, self.threshold)
+
+    def answer(
+        self, path: str | None, probabilities: np.ndarray, doubts: Sequence[str]
+    ) -> Prediction:
+        (scores,) = self.scores(probabilities[None])
+        first, second = (self.classes[index] for index in np.argsort(-scores, kind="stable")[:2])
+        if margins(scores[None])[0] < self.close_call:
+            doubts = [*doubts, f"a close call between {first} and {second}"]
+        by_class = dict(zip(self.classes, probabilities.tolist(), strict=True))
+        return Prediction(
+            path, "uncertain" if doubts else "ok", first, by_class, "; ".join(doubts) or None
+        )
+
+    def combine(self, answers: Sequence[Prediction], name: str | None = None) -> Prediction:
+        """One patient's answer: the vote that evaluation scores, with the mean probabilities."""
+        usable = [answer for answer in answers if answer.probabilities]
+        if not usable:
+            return Prediction(name, "rejected", reason="none of the images could be classified")
+        probabilities = np.array([list((answer.probabilities or {}).values()) for answer in usable])
+        winner, counts = vote(self.scores(probabilities))
+        mean = self.answer(name, probabilities.mean(axis=0), [])
+        label, notes = self.classes[winner], []
+        if counts[winner] < _CLEAR_MAJORITY * len(usable) - 1e-9 or mean.label != label:
+            notes.append("the images disagree")
+        if 2 * sum(answer.status == "uncertain" for answer in usable) > len(usable):
+            notes.append("most of them are uncertain")
+        status: Status = "uncertain" if notes else mean.status
+        tally = f"{counts[winner]} of {counted(len(usable), 'image')} for {label}"
+        if unused := len(answers) - len(usable):
+            tally += f", and {unused} not classified"
+        reason = "; ".join(filter(None, [tally, *notes, mean.reason]))
+        return Prediction(name, status, label, mean.probabilities, reason)
 
 
 def answer_table(answers: Iterable[Prediction], classes: Sequence[str]) -> Iterator[list[object]]:
@@ -21,10 +78,10 @@ def answer_table(answers: Iterable[Prediction], classes: Sequence[str]) -> Itera
         yield [answer.path, answer.status, answer.label, *probabilities, answer.reason]
 
 
-def brief_table(answers: Sequence[Prediction]) -> list[list[str]]:
+def brief_table(answers: Sequence[Prediction], subject: str = "Image") -> list[list[str]]:
     """For reading: only the label's own probability, and reasons only if there are any."""
-    rows = [["Image", "Status", "Label", "Probability", "Reason"]]
+    rows = [[subject, "Status", "Label", "Probability", "Reason"]]
     for a in answers:
         probability = f"{a.probabilities[a.label]:.3f}" if a.probabilities and a.label else ""
-        rows.append([str(a.path), a.status, a.label or "", probability, a.reason or ""])
+        rows.append([a.path or "", a.status, a.label or "", probability, a.reason or ""])
     return rows if any(answer.reason for answer in answers) else [row[:-1] for row in rows]

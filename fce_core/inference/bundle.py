@@ -1,19 +1,23 @@
 """The model bundle: a folder that holds everything prediction needs, and no pickle.
 
 `bundle.json` describes the model and names the other files. Each of those is named by its SHA-256:
-a network's weights as safetensors, and a hybrid head as skops.
+weights and arrays as safetensors, and a hybrid head as skops.
 """
 
 import json
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated, get_args
 
+import numpy as np
+import safetensors.numpy
 import safetensors.torch
 from pydantic import BaseModel, Field, ValidationError
 from sklearn.pipeline import Pipeline
 
 from fce_core.data.preprocessing import Preprocessing
+from fce_core.data.tissue import Check
 from fce_core.errors import FceError
 from fce_core.fingerprint import file_digest
 from fce_core.models.factory import Architecture, build
@@ -35,15 +39,32 @@ _TRUSTED = [
 Locate = Callable[[str], Path]
 
 
+FileName = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(safetensors|skops)$")]
+
+
 class Member(BaseModel):
     """One fold's model."""
 
     architecture: Architecture
     preprocessing: Preprocessing
-    weights: str = Field(pattern=r"^[0-9a-f]{64}\.safetensors$")
-    heads: dict[str, str] = {}
+    weights: FileName
+    heads: dict[str, FileName] = {}
     head: str  # the one that is served
     head_reason: str
+    temperatures: dict[str, float] = {}  # by head, as are the thresholds
+    thresholds: dict[str, float] = {}
+    threshold_reason: str = "fixed by the recipe"
+    positives: FileName | None = None  # the held-back positives' probabilities
+    positive_units: int = 0
+    neighbours: FileName | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [
+            self.weights,
+            *self.heads.values(),
+            *filter(None, [self.positives, self.neighbours]),
+        ]
 
     @property
     def head_names(self) -> list[str]:
@@ -57,7 +78,15 @@ class Bundle(BaseModel):
     positive_class: str | None
     protocol: str
     synthetic: bool
+    close_call: float
+    checks: list[Check] = list(get_args(Check))  # those that an image must pass as tissue
     members: list[Member]
+
+    @property
+    def positive(self) -> int | None:
+        """The class that a threshold is on. Only a model of two classes has one."""
+        binary = self.positive_class and len(self.classes) == 2
+        return self.classes.index(self.positive_class or "") if binary else None
 
     @classmethod
     def read(cls, locate: Locate) -> "Bundle":
@@ -85,6 +114,16 @@ def load_network(member: Member, locate: Locate) -> Network:
     network = build(member.architecture)
     network.load_state_dict(safetensors.torch.load_file(_verified(locate, member.weights)))
     return network
+
+
+def save_arrays(arrays: dict[str, np.ndarray], scratch: Path) -> Path:
+    contiguous = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+    safetensors.numpy.save_file(contiguous, path := scratch / "new.safetensors")
+    return _named_by_content(path)
+
+
+def load_arrays(name: str, locate: Locate) -> dict[str, np.ndarray]:
+    return safetensors.numpy.load_file(_verified(locate, name))
 
 
 def save_head(head: Pipeline, scratch: Path) -> Path:

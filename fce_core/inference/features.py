@@ -32,15 +32,14 @@ class FeatureExtractor:
     @torch.no_grad()
     def __call__(self, canvases: NDArray, device: torch.device) -> NDArray:
         """(N, D) for canvases (N, H, W, 3). The backbone stays on `device` afterwards."""
-        self._move(device)
+        self.on(device)
         size = batch_size_for(self.preprocessing, device)
         features = []
         # cuDNN would otherwise round float32 convolutions to TF32.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             for start in range(0, len(canvases), size):
                 images = self.preprocessing(canvases[start : start + size], device)
-                maps = self.network.forward_features(images)
-                features.append(self.network.forward_head(maps, pre_logits=True))
+                features.append(self.network.features(images))
         return torch.cat(features).cpu().numpy()
 
     def read(self, paths: Sequence[Path], device: torch.device) -> NDArray:
@@ -50,12 +49,13 @@ class FeatureExtractor:
             for canvases in self.preprocessing.canvas.read(paths, 32):
                 features.append(self(canvases, device))
                 report(sum(map(len, features)))
-        self._move(torch.device("cpu"))
+        self.on(torch.device("cpu"))
         return np.concatenate(features)
 
-    def _move(self, device: torch.device) -> None:
-        """The classifier stays on the CPU, with the other heads."""
+    def on(self, device: torch.device) -> Network:
+        """The network, moved. Its classifier stays on the CPU, with the other heads."""
         if device != self._device:
             self.network.backbone.to(device)
             self.network.neck.to(device)
             self._device = device
+        return self.network

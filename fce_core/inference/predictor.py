@@ -1,29 +1,36 @@
-"""Predicting with a bundle. Evaluation and prediction both go through here."""
+"""Predicting with a bundle. Evaluation, the command, the flow and the pages all use this."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
-from sklearn.pipeline import Pipeline
 
+from fce_core.data import tissue
 from fce_core.data.decoding import ImageError, decode, is_blank
-from fce_core.data.files import is_document, walk
 from fce_core.devices import choose_device
 from fce_core.errors import FceError
-from fce_core.inference.answers import Prediction
-from fce_core.inference.bundle import Bundle, Locate, load_head, load_network
+from fce_core.inference.answers import Prediction, Rule
+from fce_core.inference.bundle import Bundle, Locate, Member, load_network
+from fce_core.inference.explaining import Explanation, Similar, heat_map
 from fce_core.inference.features import FeatureExtractor
-from fce_core.phrases import suggest
+from fce_core.inference.fold_model import FoldModel
+from fce_core.inference.inputs import Input, Source, name_of, sources
+from fce_core.phrases import counted, suggest
 from fce_core.progress import progress
 
-Input = str | os.PathLike[str] | Image.Image | np.ndarray
-
 _IMAGES_AT_ONCE = 32
+_SIMILAR_IMAGES = 4
+
+
+@dataclass(frozen=True)
+class _Tissue:
+    name: str | None
+    canvases: list[NDArray]  # one for each fold
 
 
 class Predictor:
@@ -31,10 +38,10 @@ class Predictor:
 
     def __init__(self, locate: Locate, device: str = "auto") -> None:
         self.bundle = Bundle.read(locate)
-        self._locate = locate
+        self.locate = locate
         self.device = choose_device(device)
-        self._loaded: dict[tuple[str, str], FeatureExtractor] = {}
-        self._heads: dict[tuple[int, str], Pipeline] = {}
+        self._extractors: dict[tuple[str, str], FeatureExtractor] = {}
+        self.folds = [FoldModel(member, locate, self._extractor) for member in self.bundle.members]
 
     @property
     def classes(self) -> list[str]:
@@ -44,104 +51,156 @@ class Predictor:
     def heads(self) -> list[str]:
         return self.bundle.members[0].head_names
 
-    def predict(self, images: Input | Iterable[Input], head: str | None = None) -> list[Prediction]:
+    def predict(
+        self,
+        images: Input | Iterable[Input],
+        head: str | None = None,
+        sensitivity: float | None = None,
+    ) -> list[Prediction]:
         """An answer for each file, each file in a folder, PIL image or array, in order.
 
-        `head` is one of `heads`, in place of the one that is served by default. An input that
-        cannot be read gets the status 'error' and does not stop the rest.
+        `head` is one of `heads`, in place of the one that is served. `sensitivity` moves a binary
+        model's threshold to where held-back positives reached it. An input that cannot be read
+        gets the status 'error' and does not stop the rest.
         """
-        if head is not None and head not in self.heads:
-            raise FceError(f"This model has no head '{head}'. {suggest(head, self.heads)}")
-        inputs = list(_expanded(images))
+        rule, inputs = self.rule(head, sensitivity), list(sources(images))
         answers: list[Prediction] = []
         with (
             ThreadPoolExecutor(os.cpu_count()) as pool,
             progress("Predicting", len(inputs)) as report,
         ):
             for start in range(0, len(inputs), _IMAGES_AT_ONCE):
-                batch = inputs[start : start + _IMAGES_AT_ONCE]
-                answers += self._answer(batch, list(pool.map(self._canvases, batch)), head)
+                batch = list(pool.map(self._admit, inputs[start : start + _IMAGES_AT_ONCE]))
+                usable = [item for item in batch if isinstance(item, _Tissue)]
+                found = iter(self._classify(usable, rule, head)[0] if usable else ())
+                answers += [next(found) if isinstance(item, _Tissue) else item for item in batch]
                 report(len(answers))
         return answers
 
+    def predict_patient(
+        self,
+        images: Input | Iterable[Input],
+        head: str | None = None,
+        sensitivity: float | None = None,
+    ) -> Prediction:
+        """One answer for several images of one patient."""
+        return self.rule(head, sensitivity).combine(self.predict(images, head, sensitivity))
+
+    def explain(
+        self, image: Input, head: str | None = None, sensitivity: float | None = None
+    ) -> Explanation:
+        """One image's answer, with a heat map and the most similar training images."""
+        rule = self.rule(head, sensitivity)
+        if len(given := list(sources(image))) != 1:
+            raise FceError(f"Expected one image to explain, but got {len(given)}.")
+        if isinstance(admitted := self._admit(given[0]), Prediction):
+            return Explanation(admitted)
+        (answer,), distances = self._classify([admitted], rule, head)
+        similar = []
+        if (known := self.folds[0].neighbours) and distances:
+            for row in distances[0][0].argsort()[:_SIMILAR_IMAGES]:
+                digest, label = known.digests[row].tobytes().hex(), self.classes[known.targets[row]]
+                similar.append(Similar(digest, label, float(distances[0][0, row])))
+        label_index = self.classes.index(answer.label or "")
+        return Explanation(
+            answer,
+            Image.fromarray(self.folds[0].member.preprocessing.view(admitted.canvases[0])),
+            heat_map(self.folds, admitted.canvases, label_index, head, self.device),
+            tuple(similar),
+        )
+
+    def only_fold(self, number: int) -> "Predictor":
+        """One fold's model by itself, counted from 1. What is loaded is shared."""
+        alone = copy(self)
+        alone.folds = [self.folds[number - 1]]
+        alone.bundle = self.bundle.model_copy(update={"members": [alone.folds[0].member]})
+        return alone
+
+    def warm_up(self) -> None:
+        """Load now what the first prediction would."""
+        for fold in self.folds:
+            if "extractor" not in vars(fold):
+                canvas = fold.member.preprocessing.canvas
+                grey = np.full((1, canvas.height, canvas.width, 3), 128, np.uint8)
+                fold.probabilities(fold.extractor(grey, self.device))
+
     def probabilities(self, features: Sequence[NDArray], head: str | None = None) -> NDArray:
-        """(N, classes), from each member's features."""
-        each = [self.member_probabilities(i, own, head) for i, own in enumerate(features)]
+        """(N, classes), from each fold's features."""
+        each = [
+            fold.probabilities(own, head) for fold, own in zip(self.folds, features, strict=True)
+        ]
         return np.mean(each, axis=0)
 
-    def member_probabilities(self, index: int, features: NDArray, head: str | None) -> NDArray:
-        member = self.bundle.members[index]
-        head = head or member.head
-        if head not in member.head_names:
-            raise FceError(f"Run {self.bundle.run} has no heads yet. Finish it with `fce resume`.")
-        if head == "network":
-            logits = self.extractor(index).network.classifier(torch.from_numpy(features))
-            return logits.double().softmax(dim=1).numpy()
-        if (index, head) not in self._heads:
-            self._heads[index, head] = load_head(member, head, self._locate)
-        return self._heads[index, head].predict_proba(features.astype(np.float64))
+    def rule(self, head: str | None = None, sensitivity: float | None = None) -> Rule:
+        """The threshold and the margin that turn this head's probabilities into answers."""
+        bundle = self.bundle
+        if head is not None and head not in self.heads:
+            raise FceError(f"This model has no head '{head}'. {suggest(head, self.heads)}")
+        if bundle.positive is None:
+            if sensitivity is not None:
+                raise FceError("A target sensitivity needs a model of two classes, one positive.")
+            return Rule(self.classes, None, None, bundle.close_call, "the likeliest class")
+        basis = bundle.members[0].threshold_reason
+        if sensitivity is not None:
+            if not 0 < sensitivity <= 1:
+                raise FceError(
+                    f"A sensitivity is a share such as 0.95, and {sensitivity:g} is not."
+                )
+            patients = counted(min(m.positive_units for m in bundle.members), "held-back patient")
+            basis = f"a sensitivity of {sensitivity:g} on {patients}; new ones may differ"
+        threshold = float(np.mean([fold.threshold(head, sensitivity) for fold in self.folds]))
+        return Rule(self.classes, bundle.positive, threshold, bundle.close_call, basis)
 
-    def extractor(self, index: int) -> FeatureExtractor:
-        """A member's network, loaded on first use. The folds of a frozen backbone share theirs."""
-        member = self.bundle.members[index]
+    def _extractor(self, member: Member) -> FeatureExtractor:
+        """The folds of a frozen backbone share theirs."""
         key = (member.weights, member.preprocessing.model_dump_json())
-        if key not in self._loaded:
-            network = load_network(member, self._locate)
-            self._loaded[key] = FeatureExtractor(network, member.preprocessing)
-        return self._loaded[key]
+        if key not in self._extractors:
+            network = load_network(member, self.locate)
+            self._extractors[key] = FeatureExtractor(network, member.preprocessing)
+        return self._extractors[key]
 
-    def _canvases(self, source: Path | Image.Image) -> list[NDArray] | Prediction:
-        """The image on each member's canvas, or the answer if there is nothing to classify."""
+    def _admit(self, source: Source) -> _Tissue | Prediction:
+        """The image on each fold's canvas, or the answer if there is nothing to classify."""
+        name = name_of(source)
         try:
             image = decode(source)
         except ImageError as error:
-            return Prediction(_name(source), "error", reason=str(error))
+            return Prediction(name, "error", reason=str(error))
         if is_blank(image):
-            return Prediction(_name(source), "rejected", reason="the image is blank")
+            return Prediction(name, "rejected", reason="the image is blank")
+        for check in tissue.failed_checks(image):
+            if check in self.bundle.checks:
+                return Prediction(
+                    name, "rejected", reason=f"not H&E tissue: {tissue.REASONS[check]}"
+                )
         canvases = [member.preprocessing.canvas for member in self.bundle.members]
         fitted = {canvas: canvas.fit(image) for canvas in set(canvases)}
-        return [fitted[canvas] for canvas in canvases]
+        return _Tissue(name, [fitted[canvas] for canvas in canvases])
 
-    def _answer(
-        self,
-        sources: list[Path | Image.Image],
-        prepared: list[list[NDArray] | Prediction],
-        head: str | None,
-    ) -> Iterator[Prediction]:
-        if usable := [canvases for canvases in prepared if isinstance(canvases, list)]:
-            extractors = list(map(self.extractor, range(len(self.bundle.members))))
-            batches = dict(zip(extractors, zip(*usable, strict=True), strict=True))
-            found = {
-                extractor: extractor(np.stack(batch), self.device)
-                for extractor, batch in batches.items()
-            }
-            rows = iter(self.probabilities([found[e] for e in extractors], head).tolist())
-        caution = "the model was trained on synthetic images" if self.bundle.synthetic else None
-        for source, outcome in zip(sources, prepared, strict=True):
-            if isinstance(outcome, Prediction):
-                yield outcome
-            else:
-                by_class = dict(zip(self.classes, next(rows), strict=True))
-                label = max(by_class, key=by_class.__getitem__)
-                yield Prediction(_name(source), "ok", label, by_class, caution)
+    def _classify(
+        self, images: list[_Tissue], rule: Rule, head: str | None
+    ) -> tuple[list[Prediction], list[NDArray]]:
+        """The answers, and each fold's distances from these images to its training images."""
+        batches = {f.extractor: [i.canvases[n] for i in images] for n, f in enumerate(self.folds)}
+        found = {own: own(np.stack(batch), self.device) for own, batch in batches.items()}
+        features = [found[fold.extractor] for fold in self.folds]
+        distances = [
+            fold.neighbours.distances(own)
+            for fold, own in zip(self.folds, features, strict=True)
+            if fold.neighbours
+        ]
+        nearest = np.mean([own.min(axis=1) for own in distances] or [np.zeros(len(images))], axis=0)
 
-
-def _name(source: Path | Image.Image) -> str | None:
-    return str(source) if isinstance(source, Path) else None
-
-
-def _expanded(images: Input | Iterable[Input]) -> Iterator[Path | Image.Image]:
-    if isinstance(images, Image.Image):
-        yield images
-    elif isinstance(images, np.ndarray) and images.ndim < 4:
-        if images.ndim == 3 and (images.dtype != np.uint8 or images.shape[2] not in (3, 4)):
-            raise FceError(
-                f"Expected a uint8 array (H, W, 3), but got {images.dtype} {images.shape}."
+        answers = []
+        for image, own, far in zip(
+            images, self.probabilities(features, head), nearest, strict=True
+        ):
+            doubts = ["unlike the training images, as with another stain, scale or tissue"] * int(
+                far > 1
             )
-        yield Image.fromarray(images)
-    elif isinstance(images, str | os.PathLike):
-        path = Path(images).expanduser()
-        yield from (f for f in walk(path) if not is_document(f)) if path.is_dir() else [path]
-    else:
-        for image in images:
-            yield from _expanded(image)
+            answer = rule.answer(image.name, own, doubts)
+            if self.bundle.synthetic:
+                notes = filter(None, [answer.reason, "the model was trained on synthetic images"])
+                answer = replace(answer, reason="; ".join(notes))
+            answers.append(answer)
+        return answers, distances

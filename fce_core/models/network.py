@@ -26,5 +26,8 @@ class Network(nn.Module):
         features = self.neck(self.backbone.forward_head(maps))  # type: ignore[operator]
         return features if pre_logits else self.classifier(features)
 
+    def features(self, images: Tensor) -> Tensor:
+        return self.forward_head(self.forward_features(images), pre_logits=True)
+
     def forward(self, images: Tensor) -> Tensor:
         return self.forward_head(self.forward_features(images))

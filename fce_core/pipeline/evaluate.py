@@ -9,6 +9,7 @@ from fce_core.data.groups import unit_of
 from fce_core.data.samples import Sample, folded
 from fce_core.data.tasks import classes_of, select
 from fce_core.errors import FceError
+from fce_core.evaluation.calibration import decisive
 from fce_core.evaluation.predictions import SERVED, Predictions
 from fce_core.evaluation.scores import Evaluation
 from fce_core.inference.predictor import Predictor
@@ -46,8 +47,16 @@ def evaluate_run(store: Store, run_id: str) -> None:
         folds = np.repeat(np.arange(len(tests)) + 1, list(map(len, tests)))
         by_head = {}
         for name, head in _heads(model).items():
-            parts = [model.member_probabilities(i, own, head) for i, own in enumerate(features)]
-            by_head[name] = Predictions(model.classes, samples, folds, np.concatenate(parts))
+            parts = [
+                f.probabilities(own, head) for f, own in zip(model.folds, features, strict=True)
+            ]
+            scores = [
+                decisive(own, model.bundle.positive, fold.threshold(head))
+                for fold, own in zip(model.folds, parts, strict=True)
+            ]
+            by_head[name] = Predictions(
+                model.classes, samples, folds, *map(np.concatenate, (parts, scores))
+            )
         save_evaluation(store, run, by_head, model.classes, run.protocol_note)
 
 
@@ -95,11 +104,11 @@ def predict_samples(
     """What the whole bundle answers, by head."""
     folds = range(1, len(model.bundle.members) + 1)
     features = [stored_features(store, model, fold, samples) for fold in folds]
-    ones = np.ones(len(samples), dtype=int)
-    return {
-        name: Predictions(model.classes, samples, ones, model.probabilities(features, head))
-        for name, head in (_heads(model) if every_head else {SERVED: None}).items()
-    }
+    by_head, ones = {}, np.ones(len(samples), dtype=int)
+    for name, head in (_heads(model) if every_head else {SERVED: None}).items():
+        own = model.probabilities(features, head)
+        by_head[name] = Predictions(model.classes, samples, ones, own, model.rule(head).scores(own))
+    return by_head
 
 
 def seen_by(store: Store, run: RunRow, dataset: list[Sample]) -> tuple[list[Sample], list[Sample]]:

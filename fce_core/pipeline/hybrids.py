@@ -1,46 +1,88 @@
-"""Fitting the hybrid heads of a trained run."""
+"""Fitting a trained run's hybrid heads, and all else that prediction learns from the data."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, get_args
 
 import numpy as np
 
+from fce_core.data import tissue
+from fce_core.data.decoding import decode
 from fce_core.data.groups import unit_of
-from fce_core.inference.bundle import save_head
+from fce_core.data.splits import Split
+from fce_core.inference.bundle import save_arrays, save_head
+from fce_core.inference.neighbours import Neighbours
+from fce_core.inference.predictor import Predictor
 from fce_core.pipeline.models import model_of, save_bundle, stored_features
 from fce_core.pipeline.start import run_fingerprint
 from fce_core.progress import console
 from fce_core.recipes import Recipe
 from fce_core.storage import runs
+from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.training.hybrids import Examples, fit_heads
+from fce_core.training.serving import settle
+
+_IMAGES_TO_CHECK = 64
+_MOST_FAILING = 0.1
 
 
 def fit_hybrids(store: Store, run_id: str, grid_search: bool | None = None) -> None:
     """Add the six heads to the run's bundle. Its scores are due again afterwards."""
     run = runs.find_run(store, run_id)
     recipe, split = Recipe(**run.recipe), load_split(store, run.split_id)
-    model = model_of(store, run, recipe.device)
     if grid_search is not None:
         recipe = recipe.model_copy(update={"grid_search": grid_search})
-    unit = "image" if recipe.protocol == "image" else unit_of(split.samples)
+    model = model_of(store, run, recipe.device)
     with runs.working_on(store, run.id, then="trained"):
-        for fold, member in enumerate(model.bundle.members, start=1):
-            features = stored_features(store, model, fold, split.samples)
-            examples = Examples(features, split.targets, np.array(split.units))
-            training, validation = (examples[split.rows(fold, s)] for s in ("train", "validation"))
-            own = None
-            if not recipe.frozen:
-                own = model.member_probabilities(fold - 1, validation.features, "network")
-            console.print("Fitting hybrid heads" + f", fold {fold}" * (recipe.folds > 1))
-            fitted = fit_heads(recipe, training, validation, own, unit)
-            with TemporaryDirectory(dir=store.scratch) as scratch:
-                for name, head in fitted.heads.items():
-                    file = save_head(head, Path(scratch))
-                    store.artifacts.put(runs.bundle_key(run.id, file.name), file)
-                    member.heads[name] = file.name
-            member.head, member.head_reason = fitted.served, fitted.reason
+        for fold in range(1, recipe.folds + 1):
+            _fit_fold(store, model, recipe, split, fold)
+        model.bundle.checks = _checks_that_suit(store, split)
         save_bundle(store, model.bundle)
         fingerprint = run_fingerprint(run.split_id, recipe)
         runs.update_run(store, run.id, recipe=recipe.model_dump(), fingerprint=fingerprint)
+
+
+def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, number: int) -> None:
+    def keep(save: Callable[[Any, Path], Path], content: object) -> str:
+        with TemporaryDirectory(dir=store.scratch) as scratch:
+            file = save(content, Path(scratch))
+            store.artifacts.put(runs.bundle_key(model.bundle.run, file.name), file)
+        return file.name
+
+    fold = model.folds[number - 1]
+    features = stored_features(store, model, number, split.samples)
+    examples = Examples(features, split.targets, np.array(split.units))
+    training, validation = (examples[split.rows(number, s)] for s in ("train", "validation"))
+    console.print("Fitting hybrid heads" + f", fold {number}" * (recipe.folds > 1))
+    own = None if recipe.frozen else fold.uncalibrated(validation.features, "network")
+    fitted = fit_heads(recipe, training, validation, own)
+    unit = "image" if recipe.protocol == "image" else unit_of(split.samples)
+    serving = settle(recipe, fitted, model.bundle.positive, unit)
+
+    rows = split.rows(number, "train", "validation")
+    groups = np.array([split.samples[row].group for row in rows])
+    digests = [split.samples[row].digest for row in rows]
+    neighbours = Neighbours.fit(features[rows], split.targets[rows], groups, digests)
+
+    member = fold.member
+    member.heads = {name: keep(save_head, head) for name, head in fitted.heads.items()}
+    member.head, member.head_reason = serving.head, serving.head_reason
+    member.temperatures, member.thresholds = serving.temperatures, serving.thresholds
+    member.threshold_reason, member.positive_units = (
+        serving.threshold_reason,
+        serving.positive_units,
+    )
+    member.positives = keep(save_arrays, serving.positives) if serving.positives else None
+    member.neighbours = keep(save_arrays, vars(neighbours))
+
+
+def _checks_that_suit(store: Store, split: Split) -> list[tissue.Check]:
+    """A model of grey or immunostained images must not reject their like."""
+    rows = split.rows(1, "train")
+    spread = [split.samples[row] for row in rows[:: -(-len(rows) // _IMAGES_TO_CHECK)]]
+    failed = [tissue.failed_checks(decode(path)) for path in image_paths(store, spread)]
+    shares = {check: np.mean([check in own for own in failed]) for check in get_args(tissue.Check)}
+    return [check for check, share in shares.items() if share <= _MOST_FAILING]

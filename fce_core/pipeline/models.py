@@ -32,11 +32,14 @@ def save_bundle(store: Store, bundle: Bundle) -> None:
     """Written after the files that it names, so a bundle that can be found is whole."""
     manifest = bundle.model_dump_json(indent=1).encode()
     store.artifacts.write(runs.manifest_key(bundle.run), manifest)
+    thresholds = [m.thresholds[m.head] for m in bundle.members if m.thresholds]
     runs.update_run(
         store,
         bundle.run,
         head=", ".join(dict.fromkeys(member.head for member in bundle.members)),
         head_reason="; ".join(dict.fromkeys(member.head_reason for member in bundle.members)),
+        threshold=float(np.mean(thresholds)) if thresholds else None,
+        threshold_reason=bundle.members[0].threshold_reason if thresholds else None,
     )
 
 
@@ -53,7 +56,7 @@ def stored_features(
     key = f"features/{member.weights[:16]}/{fingerprint(member.preprocessing, digests)}.npy"
     if not store.artifacts.exists(key):
         with reserved(str(model.device)) as (device,):
-            features = model.extractor(fold - 1).read(image_paths(store, samples), device)
+            features = model.folds[fold - 1].extractor.read(image_paths(store, samples), device)
         with store.artifacts.writing(key) as draft:
             np.save(draft, features)
     return np.load(store.artifacts.path(key), allow_pickle=False)

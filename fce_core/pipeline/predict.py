@@ -24,7 +24,9 @@ class Batch:
     address: str  # of the CSV file
 
 
-def predict_batch(store: Store, data: str | None, model: str | None, head: str | None) -> Batch:
+def predict_batch(
+    store: Store, data: str | None, model: str | None, head: str | None, sensitivity: float | None
+) -> Batch:
     predictor = load_model(model)
     data = data or find_preparation(store, "latest").source
     with local_copy(store, data) as path, ExitStack() as stack:
@@ -36,7 +38,7 @@ def predict_batch(store: Store, data: str | None, model: str | None, head: str |
         root = path if path.is_dir() else path.parent
         answers = [
             replace(answer, path=Path(answer.path or "").relative_to(root).as_posix())
-            for answer in predictor.predict(path, head)
+            for answer in predictor.predict(path, head, sensitivity)
         ]
     if not answers:
         raise FceError(f"There are no images in {data}.")

@@ -47,6 +47,9 @@ def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
         "positive_class": _positive_class(recipe, select(samples, recipe.task)),
     }
     recipe = recipe.model_copy(update=settled)
+    has_threshold = recipe.positive_class and len(classes_of(select(samples, recipe.task))) == 2
+    if (recipe.target_sensitivity or recipe.threshold != 0.5) and not has_threshold:
+        raise FceError("A threshold needs two classes, with one named by --positive-class.")
     fields = recipe.model_dump(include=set(SplitPlan.model_fields))
     # 'binary' and no task both mean the dataset's own labels, so they share one split.
     plan = SplitPlan(**fields | {"task": "subtype" if recipe.task == "subtype" else None})

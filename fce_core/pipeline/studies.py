@@ -13,7 +13,8 @@ from fce_core.recipes import Recipe
 from fce_core.reporting.charts import to_svg
 from fce_core.storage import runs
 from fce_core.storage.store import Store
-from fce_core.storage.tables import PreparationRow, StudyRow
+from fce_core.storage.studies import save_study_result
+from fce_core.storage.tables import PreparationRow
 from fce_core.studies.plot import study_chart
 from fce_core.studies.results import Outcome, StudyResult, gather
 from fce_core.studies.study import Cell, Study
@@ -72,9 +73,7 @@ def record_study(store: Store, study: Study, preparation: PreparationRow) -> Stu
         rows=rows,
         class_rows=class_rows,
     )
-    with store.session() as session:
-        content = result.model_dump(mode="json")
-        session.add(StudyRow(name=study.name, dataset_id=preparation.dataset_id, result=content))
+    save_study_result(store, result)
     return result
 
 

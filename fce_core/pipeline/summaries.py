@@ -28,7 +28,7 @@ def summarise(store: Store, reference: str) -> RunSummary:
     sides = {side: [split.samples[row].group for row in split.rows(1, side)] for side in SIDES}
     report = runs.run_key(run.id, runs.REPORT)
     copied = "status cut_short error created_at seconds dataset_name synthetic protocol_note head"
-    copied += " head_reason parameters multiply_adds environment"
+    copied += " head_reason threshold threshold_reason parameters multiply_adds environment"
     return RunSummary(
         run=run.id,
         dataset=run.dataset_id,

@@ -21,6 +21,7 @@ def train(store: Store, run_id: str, on_epoch: OnEpoch = lambda _: None) -> None
                 classes=load_split(store, run.split_id).classes,
                 positive_class=run.recipe["positive_class"],
                 protocol=run.protocol_note,
+                close_call=run.recipe["close_call"],
                 synthetic=run.synthetic,
                 members=[train_fold(store, run, fold, on_epoch) for fold in folds],
             )

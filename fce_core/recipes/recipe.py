@@ -86,6 +86,11 @@ class Recipe(BaseModel):
 
     head: Head = _field("network", "The head that is served unless another is chosen.")
     choose_head: bool = _field(True, "Choose the head on held-back patients, if there are enough.")
+    threshold: Share = _field(0.5, "For two classes: the probability from which one is positive.")
+    target_sensitivity: float | None = _field(
+        None, "Set the threshold to reach this on held-back patients.", gt=0, le=1
+    )
+    close_call: float = _field(0.2, "An answer that leads by less is uncertain.", ge=0, le=1)
     grid_search: bool = _field(False, "Search each hybrid head's settings on the training data.")
 
     @field_validator("magnification")

@@ -12,6 +12,7 @@ _AXES = {
     "roc": ("ROC", "1 − specificity", "Sensitivity"),
     "precision_recall": ("Precision and recall", "Recall", "Precision"),
     "reliability": ("Reliability", "Confidence", "Share that is right"),
+    "answered": ("Accuracy by share answered", "Share answered, surest first", "Accuracy"),
 }
 _LEGEND = {"orient": "bottom", "columns": 2, "title": None, "labelLimit": 260}
 
@@ -40,14 +41,16 @@ def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
             "encoding": axes | {"color": colour, "order": encoding("order")},
         }
     ]
-    if kind != "precision_recall":
+    if kind in ("roc", "reliability"):
         diagonal = {"values": [{"x": 0, "y": 0}, {"x": 1, "y": 1}]}
         dashed = {"type": "line", "color": "gray", "strokeDash": [3, 3], "strokeWidth": 1}
         layers.insert(0, {"data": diagonal, "mark": dashed, "encoding": axes})
     return {"title": title, "layer": layers, "width": 230, "height": 230}
 
 
-def learning_chart(histories: Mapping[str, Sequence[Epoch]], measure: str) -> Chart:
+def learning_chart(
+    histories: Mapping[str, Sequence[Epoch]], measure: str, named: bool = False
+) -> Chart:
     """`measure` is loss, accuracy or auc. Each history is one line for each side."""
     points = [
         {"name": name, "side": side, "epoch": e.epoch, "value": getattr(e, f"{side}_{measure}")}
@@ -56,7 +59,7 @@ def learning_chart(histories: Mapping[str, Sequence[Epoch]], measure: str) -> Ch
         for side in ("train", "validation")
     ]
     title = "AUC" if measure == "auc" else measure.title()
-    several = len(histories) > 1
+    several = named or len(histories) > 1
     sides = {"strokeDash": encoding("side", "nominal", legend=_LEGEND, sort="descending")}
     return {
         "title": f"{title} by epoch",
@@ -96,6 +99,24 @@ def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) 
         "width": side,
         "height": side,
     }
+
+
+def count_chart(title: str, counts: Mapping[str, float], axis: str = "Images") -> Chart:
+    return {
+        "title": title,
+        "data": {"values": [{"name": name, "value": value} for name, value in counts.items()]},
+        "mark": {"type": "bar", "tooltip": True, "color": "#8468c7"},
+        "encoding": {
+            "y": encoding("name", "nominal", title=None, sort=None, axis={"labelLimit": 160}),
+            "x": encoding("value", title=axis),
+        },
+    }
+
+
+def probability_chart(probabilities: Mapping[str, float]) -> Chart:
+    chart = count_chart("", probabilities, "Probability")
+    chart["encoding"]["x"] |= {"scale": {"domain": [0, 1]}, "axis": {"format": "%", "tickCount": 5}}
+    return chart | {"height": 90 + 28 * len(probabilities)}
 
 
 def to_svg(chart: Chart) -> str:

@@ -28,18 +28,21 @@ class Mistake:
     sample: Sample
     predicted: str
     confidence: float
+    fold: int
 
 
 def worst_mistakes(predictions: Predictions, most: int = _MISTAKES) -> list[Mistake]:
     """The surest wrong answers, with only a few from any one patient."""
-    confidence = predictions.probabilities.max(axis=1)
+    confidence = predictions.probabilities[np.arange(len(predictions)), predictions.predicted]
     wrong = np.flatnonzero(predictions.predicted != predictions.targets)
     mistakes: list[Mistake] = []
     for row in wrong[np.argsort(-confidence[wrong], kind="stable")]:
         sample = predictions.samples[row]
         if sum(m.sample.group == sample.group for m in mistakes) < _MISTAKES_PER_PATIENT:
             predicted = predictions.classes[predictions.predicted[row]]
-            mistakes.append(Mistake(sample, predicted, float(confidence[row])))
+            mistakes.append(
+                Mistake(sample, predicted, float(confidence[row]), int(predictions.folds[row]))
+            )
         if len(mistakes) == most:
             break
     return mistakes

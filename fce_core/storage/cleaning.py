@@ -99,9 +99,13 @@ def _leftovers(store: Store, run: str) -> dict[str, int]:
         named = set(session.scalars(select(EvaluationRow.predictions).filter_by(run_id=run)))
     replaceable = {".parquet"}
     if (manifest := runs.manifest_key(run)) in sizes:
-        replaceable |= {".skops", ".pt"}
+        replaceable |= {".skops", ".safetensors", ".pt"}
         for member in json.loads(store.artifacts.path(manifest).read_bytes())["members"]:
-            named |= {runs.bundle_key(run, name) for name in member["heads"].values()}
+            files = [
+                *member["heads"].values(),
+                *map(member.get, ("weights", "positives", "neighbours")),
+            ]
+            named |= {runs.bundle_key(run, name) for name in files if name}
     return {
         key: size
         for key, size in sizes.items()

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from fce_core.data.manifest import read_samples, write_samples
 from fce_core.data.samples import Sample, version_id
@@ -53,6 +53,10 @@ def image_paths(store: Store, samples: Iterable[Sample]) -> Sequence[Path]:
     return _Fetched(store, [_image_key(sample.digest) for sample in samples])
 
 
+def image_path(store: Store, digest: str) -> Path:
+    return store.artifacts.path(_image_key(digest))
+
+
 def keys_of(store: Store, dataset: str) -> set[str]:
     """The artifacts that a dataset version is made of."""
     return {_manifest_key(dataset), *(_image_key(s.digest) for s in load_dataset(store, dataset))}
@@ -88,6 +92,16 @@ def find_preparation(store: Store, name_or_id: str) -> PreparationRow:
     raise FceError(
         f"There is no folder, archive or prepared dataset '{name_or_id}'. {hint}".strip()
     )
+
+
+def list_preparations(store: Store) -> list[PreparationRow]:
+    """The latest preparation of each name and version, newest first."""
+    latest = select(func.max(PreparationRow.id)).group_by(
+        PreparationRow.name, PreparationRow.dataset_id
+    )
+    query = select(PreparationRow).where(PreparationRow.id.in_(latest))
+    with store.session() as session:
+        return list(session.scalars(query.order_by(PreparationRow.id.desc())))
 
 
 def get_preparation(store: Store, preparation: int) -> PreparationRow:

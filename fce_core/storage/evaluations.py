@@ -24,7 +24,7 @@ def save_evaluation(
     with store.artifacts.writing(key) as draft:
         write_predictions(draft, by_head)
     stored = read_predictions(store.artifacts.path(key), classes)
-    evaluation = evaluate(stored, run.recipe["positive_class"])
+    evaluation = evaluate(stored, run.recipe["positive_class"], run.recipe["close_call"])
 
     row = EvaluationRow(
         id=f"{run.id}-{external_dataset}" if external_dataset else run.id,

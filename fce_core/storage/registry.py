@@ -14,6 +14,7 @@ from sqlalchemy import func, select
 
 from fce_core.errors import FceError
 from fce_core.phrases import suggest
+from fce_core.storage.listing import ListedRun
 from fce_core.storage.store import Store
 from fce_core.storage.tables import ModelEventRow, ModelVersionRow
 
@@ -54,6 +55,19 @@ class Model:
                 return version
         known = [*self.aliases, *(str(version.version) for version in self.versions)]
         raise FceError(f"{self.name} has no version or alias '{wanted}'. {suggest(wanted, known)}")
+
+    def previous(self, alias: str = CHAMPION) -> int | None:
+        """The version that had the alias before, passing over any that are deleted."""
+        living = {version.version for version in self.versions if version.run}
+        holders = reversed(_holders(self.history).get(alias, []))
+        return next((v for v in holders if v != self.aliases[alias] and v in living), None)
+
+    def history_table(self) -> list[list[str]]:
+        rows = [
+            [f"{e.created_at:%Y-%m-%d %H:%M}", str(e.version), e.action, e.alias or "", e.reason]
+            for e in reversed(self.history)
+        ]
+        return [["When (UTC)", "Version", "Event", "Alias", "Reason"], *rows]
 
     def run(self, wanted: str = CHAMPION) -> str:
         if (run := self.version(wanted).run) is None:
@@ -133,15 +147,24 @@ def promote(store: Store, name: str, version: int, reason: str, alias: str = CHA
 
 
 def roll_back(store: Store, name: str, reason: str, alias: str = CHAMPION) -> int:
-    """Give the alias back to the version that had it before, passing over any that are deleted."""
+    """Give the alias back to the version that had it before."""
     with locked(store):
         model = find_model(store, name)
-        current = model.version(alias).version
-        for version in reversed(_holders(model.history)[alias]):
-            if version != current and model.version(str(version)).run:
-                record(store, name, version, "rolled back", reason, alias)
-                return version
-    raise FceError(f"{name} has no earlier {alias} to go back to.")
+        model.version(alias)
+        if (version := model.previous(alias)) is None:
+            raise FceError(f"{name} has no earlier {alias} to go back to.")
+        record(store, name, version, "rolled back", reason, alias)
+        return version
+
+
+def version_table(models: Sequence[Model], runs: Sequence[ListedRun]) -> list[list[str]]:
+    by_id = {run.run: [run.run, run.recipe, run.score_text, run.protocol_note] for run in runs}
+    rows = [["Version", "Alias", "Run", "Recipe", "Balanced accuracy", "Protocol"]]
+    for model in models:
+        for version in reversed(model.versions):
+            about = by_id.get(version.run or "", ["deleted", "", "", ""])
+            rows.append([f"{model.name}@{version.version}", ", ".join(version.aliases), *about])
+    return rows
 
 
 def _holders(history: Sequence[Event]) -> dict[str, list[int]]:

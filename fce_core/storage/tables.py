@@ -107,6 +107,8 @@ class RunRow(Base):
     multiply_adds: Mapped[int | None] = mapped_column(BigInteger)
     head: Mapped[str | None]
     head_reason: Mapped[str | None]
+    threshold: Mapped[float | None]
+    threshold_reason: Mapped[str | None]
     seconds: Mapped[float] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
 

@@ -1,16 +1,16 @@
-"""Classical classifiers on a network's features, and the choice of the one to serve.
+"""Classical classifiers on a network's features.
 
 From "Leveraging Attention-Based Deep Learning in Binary Classification for Early-Stage Breast
 Cancer Diagnosis", Sections 3.2 and 3.5.
 """
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
@@ -23,16 +23,9 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from fce_core.data.splits.dealing import class_counts, deal
-from fce_core.phrases import counted
 from fce_core.recipes import Recipe
 
 HYBRID_HEADS = ("logistic", "lda", "svm", "knn", "tree", "naive_bayes")
-# The others give probabilities in steps, or only 0 and 1.
-SMOOTH_HEADS = ("network", "logistic", "lda", "svm")
-
-# With fewer independent units than these, the best of four heads is mostly luck.
-_UNITS_TO_CHOOSE = 20
-_UNITS_PER_CLASS = 2
 
 _GRIDS: dict[str, dict[str, list[Any]]] = {
     "logistic": {"C": [0.01, 0.1, 1, 10]},
@@ -62,26 +55,23 @@ def fit_head(name: str, examples: Examples, seed: int, grid_search: bool = False
         "logistic": LogisticRegression(max_iter=2000),  # the default 100 often stops short
         "lda": LinearDiscriminantAnalysis(),
         "svm": SVC(),
-        "knn": KNeighborsClassifier(min(5, len(examples.targets))),
+        "knn": KNeighborsClassifier(),
         "tree": DecisionTreeClassifier(random_state=seed),
         "naive_bayes": GaussianNB(),
     }[name]
-    folds = inner_folds(examples, 3, seed)
-    features = examples.features.astype(np.float64)
-    with warnings.catch_warnings():
-        # A class that an inner fold lacks is expected, and is left out of that fold's score.
-        warnings.simplefilter("ignore", UserWarning)
-        if grid_search:
-            grid = {f"head__{key}": values for key, values in _GRIDS[name].items()}
-            scaled = Pipeline([("scale", StandardScaler()), ("head", classifier)])
-            search = GridSearchCV(scaled, grid, scoring="balanced_accuracy", cv=folds, refit=False)
-            scaled.set_params(**search.fit(features, examples.targets).best_params_)
-        if name == "svm":
-            # A temperature gives probabilities and keeps the order of the SVM's own scores.
-            classifier = CalibratedClassifierCV(
-                classifier, method="temperature", cv=folds, ensemble=False
-            )
-        return make_pipeline(StandardScaler(), classifier).fit(features, examples.targets)
+    if grid_search:
+        scaled = Pipeline([("scale", StandardScaler()), ("head", classifier)])
+        grid = {f"head__{key}": values for key, values in _GRIDS[name].items()}
+        folds = inner_folds(examples, 3, seed)
+        search = GridSearchCV(scaled, grid, scoring="balanced_accuracy", cv=folds, refit=False)
+        with warnings.catch_warnings():
+            # A class that an inner fold lacks is expected, and is left out of that fold's score.
+            warnings.simplefilter("ignore", UserWarning)
+            scaled.set_params(**search.fit(examples.features, examples.targets).best_params_)
+    if name == "svm":
+        # A temperature gives probabilities and keeps the order of the SVM's own scores.
+        classifier = CalibratedClassifierCV(classifier, method="temperature", ensemble=False)
+    return _fitted(make_pipeline(StandardScaler(), classifier), examples, seed)
 
 
 def inner_folds(examples: Examples, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
@@ -96,69 +86,54 @@ def inner_folds(examples: Examples, count: int, seed: int) -> list[tuple[NDArray
     return folds
 
 
-def out_of_fold(name: str, examples: Examples, seed: int) -> NDArray:
-    """Each example's probabilities from a head fitted without its unit, or NaN if none could be."""
+def out_of_fold(head: Pipeline, examples: Examples, seed: int) -> NDArray:
+    """Each example's probabilities from the head fitted without its unit; NaN if it cannot be."""
     probabilities = np.full((len(examples.targets), examples.targets.max() + 1), np.nan)
+    features = examples.features.astype(np.float64)
     for fit, held in inner_folds(examples, 5, seed):
         if len(unseen := np.setdiff1d(held, fit)):
-            head = fit_head(name, examples[fit], seed)
-            probabilities[unseen] = head.predict_proba(examples.features[unseen].astype(np.float64))
+            probabilities[unseen] = _fitted(clone(head), examples[fit], seed).predict_proba(
+                features[unseen]
+            )
     return probabilities
 
 
-def can_choose(held_back: Examples, num_classes: int) -> bool:
-    units = [len(set(held_back.units[held_back.targets == c])) for c in range(num_classes)]
-    return len(set(held_back.units)) >= _UNITS_TO_CHOOSE and min(units) >= _UNITS_PER_CLASS
-
-
-def choose_head(candidates: Mapping[str, NDArray], targets: NDArray) -> str:
-    """The head with the lowest Brier score, each class weighing the same.
-
-    Unlike accuracy, that score moves with every probability, so it needs fewer patients to tell
-    heads apart, and it counts against a head that is sure when it is wrong.
-    """
-
-    def brier(name: str) -> float:
-        errors = ((candidates[name] - np.eye(candidates[name].shape[1])[targets]) ** 2).sum(axis=1)
-        known = ~np.isnan(errors)
-        return float(np.mean([errors[known & (targets == c)].mean() for c in set(targets[known])]))
-
-    return min(candidates, key=brier)
+def _fitted(head: Pipeline, examples: Examples, seed: int) -> Pipeline:
+    if isinstance(head[-1], CalibratedClassifierCV):
+        head[-1].cv = inner_folds(examples, 3, seed)
+    elif isinstance(head[-1], KNeighborsClassifier):
+        head[-1].n_neighbors = min(head[-1].n_neighbors, len(examples.targets))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of a class with very few images
+        return head.fit(examples.features.astype(np.float64), examples.targets)
 
 
 @dataclass(frozen=True)
 class FittedHeads:
     heads: dict[str, Pipeline]
-    served: str
-    reason: str
+    held_back: Examples
+    answers: dict[str, NDArray]  # each head's probabilities for those, which it was not fitted on
 
 
 def fit_heads(
-    recipe: Recipe, training: Examples, validation: Examples, own: NDArray | None, unit: str
+    recipe: Recipe, training: Examples, validation: Examples, own: NDArray | None
 ) -> FittedHeads:
-    """Fit all six heads and choose the one to serve, with no test image.
+    """Fit all six heads, and gather honest predictions to calibrate and compare them on.
 
     `own` is the network's probabilities for `validation`, or None for a frozen backbone. That has
-    seen no label, so its heads are fitted on both sides and compared out of fold. A trained
-    network's features flatter its training images, so only validation can compare its heads.
+    seen no label, so its heads are fitted on both sides and predict them out of fold. A trained
+    network's features flatter its training images, so only validation can judge its heads.
     """
     if own is None:
         parts = zip(vars(training).values(), vars(validation).values(), strict=True)
-        training = validation = Examples(*map(np.concatenate, parts))
+        training = Examples(*map(np.concatenate, parts))
     heads = {
         name: fit_head(name, training, recipe.seed, recipe.grid_search) for name in HYBRID_HEADS
     }
-
-    evidence = counted(len(set(validation.units)), unit if own is None else f"validation {unit}")
-    if not recipe.choose_head:
-        return FittedHeads(heads, recipe.head, "fixed by the recipe")
-    if not can_choose(validation, len(set(training.targets))):
-        return FittedHeads(heads, recipe.head, f"the recipe's, as {evidence} are too few to choose")
-    smooth = [name for name in SMOOTH_HEADS if name in heads]
-    if own is None:
-        candidates = {name: out_of_fold(name, training, recipe.seed) for name in smooth}
-        evidence = f"out-of-fold predictions for {evidence}"
-    else:
+    if own is not None:
         features = validation.features.astype(np.float64)
-        candidates = {"network": own} | {n: heads[n].predict_proba(features) for n in smooth}
-    return FittedHeads(heads, choose_head(candidates, validation.targets), f"chosen on {evidence}")
+        answers = {name: head.predict_proba(features) for name, head in heads.items()}
+        return FittedHeads(heads, validation, {"network": own} | answers)
+    answers = {name: out_of_fold(head, training, recipe.seed) for name, head in heads.items()}
+    known = ~np.isnan(answers["logistic"][:, 0])
+    return FittedHeads(heads, training[known], {name: p[known] for name, p in answers.items()})

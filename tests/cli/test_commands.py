@@ -41,7 +41,7 @@ def test_a_new_process_predicts_what_evaluation_stored(fce, fce_process, shared_
     assert list(stored[0]) == ["image", "patient", "label", "predicted", "p_benign", "p_malignant"]
     paths = [sample / row["image"] for row in stored]
     answers = fce_process("predict", *paths, shared_data / "breakhis-png", "--json").json
-    assert [answer["status"] for answer in answers] == ["ok"] * (len(stored) + 11)
+    assert len(answers) == len(stored) + 11 and all(answer["label"] for answer in answers)
     for row, answer in zip(stored, answers, strict=False):
         assert answer["label"] == row["predicted"]
         assert answer["probabilities"]["benign"] == pytest.approx(float(row["p_benign"]), abs=1e-4)
@@ -115,7 +115,7 @@ def test_the_report_is_one_file_with_everything(fce, drawn, tiny):
         "synthetic",
     ):
         assert part in report
-    assert report.count('src="data:image/svg+xml') == 7
+    assert report.count('src="data:image/svg+xml') == 8
     assert not re.search(r"(src|href)=\"(?!data:)|<script", report)
 
 

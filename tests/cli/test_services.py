@@ -12,8 +12,9 @@ from tests.services import descendants, free_port, is_alive, program, running, u
 
 
 def test_up_serves_on_loopback_is_found_by_other_commands_and_stops_cleanly(
-    store, fce_process, drawn, tiny, tmp_path
+    store, fce_process, drawn, tiny, tmp_path, monkeypatch
 ):
+    monkeypatch.delenv("PREFECT_HOME", raising=False)  # of the session's server
     (tmp_path / "flows.py").write_text("raise SystemExit('the wrong flows')")
     prefect, dashboard, log = free_port(), free_port(), tmp_path / "up.log"
     command = [program("fce"), "up", "--prefect-port", prefect, "--dashboard-port", dashboard]
@@ -23,7 +24,7 @@ def test_up_serves_on_loopback_is_found_by_other_commands_and_stops_cleanly(
         assert "already running" in fce_process("up").err
         run = fce_process("run", drawn, *tiny, "--workers", "--json").json
         assert (run["status"], run["model"]) == ("finished", "drawn@1")
-        assert f"run {run['run']}" in (store.home / "services.log").read_text().replace("'", "")
+        assert "Epoch 2/2" in (store.home / "services.log").read_text()
 
         api = f"http://127.0.0.1:{prefect}/api"
         assert httpx.post(f"{api}/flows/", json={"name": "from a web page"}).status_code == 403
@@ -54,11 +55,6 @@ def test_the_doctor_says_what_to_fix(fce, monkeypatch):
     assert done.code == 1 and "hunter2" not in done.out + done.err
     assert set(faults) == {"database", "prefect"}
     assert "FCE_DATABASE_URL" in faults["database"] and "fce deploy" in faults["prefect"]
-
-
-def test_the_dashboard_needs_a_password_beyond_loopback(fce):
-    done = fce("dashboard", "--host", "0.0.0.0", "--port", free_port())
-    assert done.code == 1 and "FCE_DASHBOARD_PASSWORD" in done.err
 
 
 def test_models_promote_rollback_retrain_delete_and_gc(fce, store, drawn):

@@ -95,7 +95,9 @@ def test_the_test_split_tunes_nothing(store, drawn, tmp_path):
         model = load_model(finished(store, root, stain="reinhard").run)
         member = model.bundle.members[0]
         answers = [table(model.predict(tissue(), head)) for head in model.heads]
-        models.append((member.weights, member.preprocessing, member.head, answers))
+        models.append(
+            (member.weights, member.preprocessing, member.head, member.temperatures, answers)
+        )
     assert models[0] == models[1]
 
 
@@ -105,10 +107,10 @@ def test_folds_pool_their_predictions_and_serve_their_mean(store, drawn):
     assert sorted(s.image for s in pooled.samples) == sorted(p.name for p in drawn.glob("*.png"))
     assert run.cross_validated and run.protocol_note.startswith("cross-validated (3 folds)")
 
-    members, each = model.bundle.members, []
-    for fold, member in enumerate(members, start=1):
-        model.bundle.members = [member]
-        each.append(np.array(table(model.predict([drawn / s.image for s in pooled.samples]))))
+    each = []
+    for fold in (1, 2, 3):
+        alone = model.only_fold(fold).predict([drawn / s.image for s in pooled.samples])
+        each.append(np.array(table(alone)))
         own = pooled.folds == fold
         np.testing.assert_allclose(each[-1][own], pooled.probabilities[own], atol=1e-4)
     together = load_model(run.run).predict([drawn / s.image for s in pooled.samples])
@@ -208,15 +210,16 @@ def test_a_bundle_predicts_any_input_and_one_bad_file_stops_nothing(bundle, tmp_
     answers = load_model(bundle).predict(
         [folder, image, np.asarray(image), str(folder / "gone.png")]
     )
-    assert [a.status for a in answers] == ["ok", "error", "rejected", "ok", "ok", "error"]
-    assert all(a.reason and a.label is None for a in answers if a.status != "ok")
+    refused = {index: answer.status for index, answer in enumerate(answers) if not answer.label}
+    assert refused == {1: "error", 2: "rejected", 5: "error"}
+    assert all(answers[index].reason for index in refused)
     for same in answers[3:5]:
         assert same.probabilities == pytest.approx(answers[0].probabilities, abs=1e-6)
     assert "synthetic" in answers[0].reason
 
 
 def test_a_newer_or_damaged_bundle_is_refused(bundle):
-    weights = next(bundle.glob("*.safetensors"))
+    weights = bundle / load_model(bundle).bundle.members[0].weights
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
     with pytest.raises(FceError, match="missing or damaged"):
         load_model(bundle).predict(tissue())

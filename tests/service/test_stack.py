@@ -22,7 +22,11 @@ def post(stack, path, **body):
 
 
 def deployment(stack, name):
-    return stack.api.get(f"/deployments/name/{name if '/' in name else f'{name}/{name}'}").raise_for_status().json()
+    return (
+        stack.api.get(f"/deployments/name/{name if '/' in name else f'{name}/{name}'}")
+        .raise_for_status()
+        .json()
+    )
 
 
 def start(stack, name, **parameters):
@@ -106,6 +110,13 @@ def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
         password.fill(compose["dashboard"]["environment"]["FCE_DASHBOARD_PASSWORD"])
         password.press("Enter")
         page.get_by_text("lab@2, the champion").wait_for()
+
+        page.get_by_role("link", name="Models").click()
+        page.get_by_role("button", name="Retrain").click()
+        link = page.get_by_role("link", name="Follow it in Prefect").get_attribute("href")
+        assert link.startswith(f"{stack.url}/runs/flow-run/")
+        assert ended(stack, link.rpartition("/")[2])["type"] == "COMPLETED"
+        assert "no better" in registry.find_model(stack.store, "lab").history[-1].reason
         assert page.strays == []
 
     assert "version 1" in stack.fce("rollback", "lab").stdout

@@ -5,7 +5,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from fce_core import load_recipe
+from fce_core.evaluation.calibration import tempered
 from fce_core.training.hybrids import HYBRID_HEADS, Examples, fit_head, fit_heads, out_of_fold
+from fce_core.training.serving import settle
 
 
 def examples(patients, classes=2, signal=3.0, identity=0.0, seed=0):
@@ -40,15 +42,20 @@ def test_a_class_of_one_image_can_be_fitted(name):
 
 def test_out_of_fold_predictions_cannot_use_a_patients_identity():
     data = examples(60, signal=0, identity=4)
-    assert (out_of_fold("svm", data, 0).argmax(axis=1) == data.targets).mean() < 0.65
+    assert (
+        out_of_fold(fit_head("svm", data, 0), data, 0).argmax(axis=1) == data.targets
+    ).mean() < 0.65
+
+
+def settled(recipe, training, validation, own):
+    return settle(recipe, fit_heads(recipe, training, validation, own), 1, "patient")
 
 
 def test_a_handful_of_validation_patients_choose_nothing():
     validation = examples(6, seed=1)
-    wrong = np.eye(2)[1 - validation.targets]
-    fitted = fit_heads(load_recipe(), examples(20), validation, wrong, "patient")
-    assert fitted.served == "network" and "6 validation patients are too few" in fitted.reason
-    assert tuple(fitted.heads) == HYBRID_HEADS
+    serving = settled(load_recipe(), examples(20), validation, np.eye(2)[1 - validation.targets])
+    assert serving.head == "network" and "6 validation patients are too few" in serving.head_reason
+    assert serving.thresholds == dict.fromkeys(("network", *HYBRID_HEADS), 0.5)
 
 
 def test_enough_validation_patients_choose_the_best_smooth_head():
@@ -56,7 +63,7 @@ def test_enough_validation_patients_choose_the_best_smooth_head():
     right = np.eye(2)[validation.targets]
 
     def served(own, **settings):
-        return fit_heads(load_recipe(**settings), examples(20), validation, own, "patient").served
+        return settled(load_recipe(**settings), examples(20), validation, own).head
 
     assert served(right) == "network"
     assert served(1 - right) in ("logistic", "lda", "svm")
@@ -64,5 +71,20 @@ def test_enough_validation_patients_choose_the_best_smooth_head():
 
 
 def test_a_frozen_backbone_chooses_out_of_fold():
-    fitted = fit_heads(load_recipe("probe"), examples(20), examples(4, seed=1), None, "patient")
-    assert fitted.reason == "chosen on out-of-fold predictions for 24 patients"
+    serving = settled(load_recipe("probe"), examples(20), examples(4, seed=1), None)
+    assert serving.head_reason == "chosen on out-of-fold predictions for 24 patients"
+
+
+def test_calibration_and_a_target_sensitivity_hold_on_new_patients():
+    recipe, options = load_recipe("probe", target_sensitivity=0.9), {"signal": 2, "identity": 2}
+    fitted = fit_heads(recipe, examples(90, **options), examples(10, seed=1, **options), None)
+    serving, new = settle(recipe, fitted, 1, "patient"), examples(900, seed=2, **options)
+    raw = fitted.heads["logistic"].predict_proba(new.features)
+    calibrated = tempered(raw, serving.temperatures["logistic"])
+
+    def overconfidence(p):
+        return abs(p.max(axis=1).mean() - (p.argmax(axis=1) == new.targets).mean())
+
+    assert overconfidence(calibrated) < 0.05 < overconfidence(raw)
+    reached = (calibrated[new.targets == 1, 1] >= serving.thresholds["logistic"]).mean()
+    assert reached == pytest.approx(0.9, abs=0.06)

@@ -102,6 +102,8 @@ def upgrade() -> None:
         sa.Column("multiply_adds", sa.BigInteger(), nullable=True),
         sa.Column("head", sa.String(), nullable=True),
         sa.Column("head_reason", sa.String(), nullable=True),
+        sa.Column("threshold", sa.Double(), nullable=True),
+        sa.Column("threshold_reason", sa.String(), nullable=True),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("fk_runs_dataset_id")),

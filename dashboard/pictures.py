@@ -1,0 +1,45 @@
+"""Models and images for the pages, kept in memory between views."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import streamlit as st
+from PIL import Image
+
+from fce_core.data.decoding import decode
+from fce_core.storage import runs
+from fce_core.storage.datasets import image_path
+from fce_core.storage.store import open_store
+
+if TYPE_CHECKING:
+    from fce_core.inference.predictor import Predictor
+
+_THUMBNAIL = (480, 480)
+
+
+def model(run: str) -> "Predictor":
+    # The manifest is part of the key, since refitting a run's heads changes its model.
+    manifest = open_store().artifacts.path(runs.manifest_key(run)).read_bytes()
+    return _model(run, manifest)
+
+
+@st.cache_resource(max_entries=4, show_spinner="Loading the model")
+def _model(run: str, manifest: bytes) -> "Predictor":
+    from fce_core.inference.predictor import Predictor
+
+    # On the CPU, so that a page never holds a GPU that a run is waiting for.
+    return Predictor(partial(runs.bundle_file, open_store(), run), "cpu")
+
+
+def stored_image(digest: str) -> Image.Image:
+    return decode(image_path(open_store(), digest))
+
+
+@st.cache_resource(max_entries=200, show_spinner=False)
+def thumbnail(digest: str) -> Image.Image:
+    return small(stored_image(digest))
+
+
+def small(image: Image.Image) -> Image.Image:
+    (image := image.copy()).thumbnail(_THUMBNAIL)
+    return image

@@ -1,0 +1,1 @@
+"""One module for each page. Streamlit would serve a folder named `pages` without the password."""

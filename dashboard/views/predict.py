@@ -1,0 +1,172 @@
+"""Trying one model or several on images. Uploads stay in memory, and go with the browser's tab."""
+
+import io
+from dataclasses import dataclass, replace
+
+import streamlit as st
+
+from dashboard import pictures, widgets
+from fce_core.csv_text import to_csv
+from fce_core.evaluation.predictions import SERVED
+from fce_core.inference.answers import Prediction, answer_table, brief_table
+from fce_core.markdown import plain
+from fce_core.reporting.charts import probability_chart
+from fce_core.storage import registry
+from fce_core.storage.datasets import image_path
+from fce_core.storage.evaluations import load_predictions
+from fce_core.storage.listing import ListedRun, list_runs
+from fce_core.storage.runs import default_run, find_run
+from fce_core.storage.store import Store, open_store
+
+_MOST_MODELS = 3
+_MOST_IMAGES = 500
+_NOTICES = {"ok": st.success, "uncertain": st.warning, "rejected": st.error, "error": st.error}
+
+
+@dataclass(frozen=True)
+class _Given:
+    key: str
+    name: str
+    data: bytes
+
+
+def show() -> None:
+    store = open_store()
+    if not (runs := {run.run: run for run in list_runs(store) if run.status == "finished"}):
+        st.info(widgets.NO_RUNS)
+        return
+    names = {
+        version.run: f"{model.name}@{version.aliases[0] if version.aliases else version.version}"
+        for model in registry.list_models(store)
+        for version in model.versions
+    }
+    champion = [run for run in [default_run(store).id] if run in runs] if names else []
+    left, right = st.columns([3, 2], gap="large")
+    with right:
+        chosen = st.multiselect(
+            "Models",
+            runs,
+            champion,
+            format_func=lambda run: f"{names.get(run, run)} · {runs[run].recipe}",
+            max_selections=_MOST_MODELS,
+        )
+        examples = _examples(store, chosen[0]) if chosen else {}
+        example = st.selectbox(
+            "Or an example from its test split", examples, None, placeholder="Pick one"
+        )
+        options = st.container(horizontal=True, vertical_alignment="bottom")
+        sensitivity = options.number_input(
+            "Target sensitivity", 0.5, 1.0, None, 0.01, placeholder="The model's own threshold"
+        )
+        one_patient = options.checkbox("All from one patient")
+    with left:
+        uploads = st.file_uploader(
+            "H&E images: PNG, JPEG, TIFF, BMP or WebP", accept_multiple_files=True
+        )
+        st.caption("FCE is research software, not a medical device. Uploads are not kept.")
+
+    given = [_Given(upload.file_id, upload.name, upload.getvalue()) for upload in uploads]
+    if example and not given:
+        given = [
+            _Given(examples[example], example, image_path(store, examples[example]).read_bytes())
+        ]
+    if len(given) > _MOST_IMAGES:
+        st.error(f"This page takes {_MOST_IMAGES} images at once. For more, use `fce predict`.")
+    elif given and chosen:
+        shown = given[0]
+        if len(given) > 1:
+            shown = given[
+                st.selectbox(
+                    "Look closely at", range(len(given)), format_func=lambda i: given[i].name
+                )
+            ]
+        for column, run in zip(st.columns(len(chosen), gap="large"), chosen, strict=True):
+            with column, widgets.messages():
+                _about(names.get(run, run), runs[run])
+                _closely(
+                    run,
+                    shown,
+                    sensitivity,
+                    wide=len(chosen) == 1,
+                    given=given,
+                    one_patient=one_patient,
+                )
+    elif chosen:
+        st.session_state.pop("answers", None)
+        pictures.model(chosen[0]).warm_up()
+
+
+def _examples(store: Store, run: str) -> dict[str, str]:
+    """A digest for one image of each of a few test patients."""
+    samples = load_predictions(store, find_run(store, run))[SERVED].samples
+    each = list({sample.group: sample for sample in samples}.values())
+    return {f"{s.file_name} ({s.label})": s.digest for s in each[:: -(-len(each) // 12)]}
+
+
+def _about(name: str, run: ListedRun) -> None:
+    widgets.heading(
+        name, f"Balanced accuracy {run.score_text} on {run.data_text}; {run.protocol_note}."
+    )
+
+
+def _closely(
+    run: str,
+    image: _Given,
+    sensitivity: float | None,
+    wide: bool,
+    given: list[_Given],
+    one_patient: bool,
+) -> None:
+    model = pictures.model(run)
+    rule = model.rule(sensitivity=sensitivity)
+    explanation = model.explain(io.BytesIO(image.data), sensitivity=sensitivity)
+    answers = [replace(explanation.answer, path=image.name)]
+    _notice(answers[0])
+    if explanation.view and explanation.answer.probabilities:
+        places = st.columns(3) if wide else [*st.columns(2), st.container()]
+        places[0].image(pictures.small(explanation.view), "What the model saw", width="stretch")
+        places[1].image(
+            pictures.small(explanation.overlay()), "Yellow spoke for the answer", width="stretch"
+        )
+        places[2].vega_lite_chart(
+            spec=probability_chart(explanation.answer.probabilities), width="stretch"
+        )
+        if rule.threshold is not None:
+            positive = model.bundle.positive_class
+            places[2].caption(
+                plain(f"The answer is {positive} from {rule.threshold:.3g} ({rule.basis}).")
+            )
+        st.markdown("**The most similar training images**")
+        for column, similar in zip(st.columns(6 if wide else 4), explanation.similar, strict=False):
+            column.image(pictures.thumbnail(similar.digest), plain(similar.label), width="stretch")
+
+    if len(given) > 1:
+        answers = _answers(run, given, sensitivity)
+        st.markdown("**All the images**")
+        if one_patient:
+            _notice(rule.combine(answers, "The patient"))
+        widgets.table(brief_table(answers))
+    content = to_csv(answer_table(answers, model.classes)).encode("utf-8-sig")
+    st.download_button("Download as CSV", content, f"predictions-{run}.csv", key=f"csv {run}")
+
+
+def _answers(run: str, given: list[_Given], sensitivity: float | None) -> list[Prediction]:
+    """Remembered for this tab only, so that picking another image does not classify all again."""
+    known = st.session_state.setdefault("answers", {})
+    if new := [image for image in given if (run, sensitivity, image.key) not in known]:
+        with st.spinner("Classifying"):
+            found = pictures.model(run).predict(
+                [io.BytesIO(i.data) for i in new], None, sensitivity
+            )
+        for image, answer in zip(new, found, strict=True):
+            known[run, sensitivity, image.key] = replace(answer, path=image.name)
+    return [known[run, sensitivity, image.key] for image in given]
+
+
+def _notice(answer: Prediction) -> None:
+    verdict = {"rejected": "rejected", "error": "cannot be read"}.get(answer.status)
+    if answer.label and answer.probabilities:
+        lean = "uncertain, leaning to " * (answer.status == "uncertain")
+        verdict = f"{lean}{answer.label} ({answer.probabilities[answer.label]:.0%})"
+    reason = f"  \n{plain(answer.reason[0].upper() + answer.reason[1:])}." if answer.reason else ""
+    _NOTICES[answer.status](f"{plain(answer.path or '')}: **{plain(verdict or '')}**{reason}")

@@ -1,0 +1,101 @@
+"""Heat maps of what drove an answer, for any backbone and any head."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from fce_core.evaluation.calibration import FLOOR
+from fce_core.inference.answers import Prediction
+from fce_core.inference.fold_model import FoldModel
+
+_EMPHASIS = 0.5
+_HIDDEN_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Similar:
+    digest: str  # the training file's SHA-256
+    label: str
+    distance: float  # above 1 is further than a new patient's image usually is
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """An image that was not classified has its answer only."""
+
+    answer: Prediction
+    view: Image.Image | None = None  # the part of the image that the network saw
+    heat: NDArray | None = None  # (H, W) of the view, from 0 to 1
+    similar: tuple[Similar, ...] = ()
+
+    def overlay(self) -> Image.Image:
+        """The view, dimmed where nothing spoke for the answer and yellow where most did."""
+        assert self.view is not None and self.heat is not None
+        heat, pixels = self.heat[..., None], np.asarray(self.view)
+        lit = pixels * (0.45 + 0.55 * np.sqrt(heat))
+        return Image.fromarray(
+            (lit + (np.array([255, 225, 0]) - lit) * 0.55 * heat).astype(np.uint8)
+        )
+
+
+def heat_map(
+    folds: list[FoldModel],
+    canvases: list[NDArray],
+    label: int,
+    head: str | None,
+    device: torch.device,
+) -> NDArray:
+    """Where the view speaks for the class `label`, over all folds: (H, W) from 0 to 1."""
+    size = folds[0].member.preprocessing.input_size
+    probes = {}
+    total = torch.zeros(size)
+    for fold, canvas in zip(folds, canvases, strict=True):
+        if fold.extractor not in probes:
+            probe = _hidden if fold.member.architecture.has_fixed_size else _emphasised
+            with torch.no_grad():
+                probes[fold.extractor] = probe(fold, canvas, device)
+        features, grid, sign = probes[fold.extractor]
+        probabilities = fold.probabilities(features.cpu().numpy(), head) + FLOOR
+        own = probabilities[:, label]
+        odds = np.log(own / np.delete(probabilities, label, axis=1).sum(axis=1))
+        change = torch.from_numpy(sign * (odds[1:] - odds[0])).float().view(1, 1, *grid)
+        total += F.interpolate(change, size, mode="bicubic")[0, 0]
+    heat = total.clamp(min=0).numpy()
+    return heat / heat.max() if heat.max() > 1e-6 else np.zeros(size, np.float32)
+
+
+def _emphasised(
+    fold: FoldModel, canvas: NDArray, device: torch.device
+) -> tuple[Tensor, tuple[int, int], int]:
+    """The image's features, then the same with each region weighing more. It costs one pass."""
+    network = fold.extractor.on(device)
+    maps = network.forward_features(fold.member.preprocessing(canvas[None], device))
+    if maps.dim() != 4 or maps.shape[1] != network.backbone.num_features:
+        return _hidden(fold, canvas, device)
+    whole = maps.mean(dim=(2, 3))
+    window = 3 if min(maps.shape[2:]) > 5 else 1
+    regions = F.avg_pool2d(maps, window, 1, window // 2, count_include_pad=False)[0].flatten(1).T
+    pooled = torch.cat([whole, whole.lerp(regions, _EMPHASIS)])[:, :, None, None]
+    return network.forward_head(pooled, pre_logits=True), (maps.shape[2], maps.shape[3]), 1
+
+
+def _hidden(
+    fold: FoldModel, canvas: NDArray, device: torch.device
+) -> tuple[Tensor, tuple[int, int], int]:
+    """The image's features, then those with each region painted over: a pass for each.
+
+    A transformer's answer is not a mean over regions, so the cheaper way does not hold for it.
+    """
+    preprocessing, canvases = fold.member.preprocessing, [canvas]
+    height, width = preprocessing.input_size
+    columns = round(_HIDDEN_ROWS * width / height)
+    for rows in np.array_split(np.arange(height), _HIDDEN_ROWS):
+        for own in np.array_split(np.arange(width), columns):
+            canvases.append(painted := canvas.copy())
+            preprocessing.view(painted)[np.ix_(rows, own)] = canvas.mean(axis=(0, 1))
+    return torch.from_numpy(fold.extractor(np.stack(canvases), device)), (_HIDDEN_ROWS, columns), -1

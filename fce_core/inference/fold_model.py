@@ -1,0 +1,66 @@
+"""One fold's network and heads, loaded from a bundle as they are needed."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
+
+from fce_core.errors import FceError
+from fce_core.evaluation.calibration import tempered, threshold_for
+from fce_core.inference.bundle import Locate, Member, load_arrays, load_head
+from fce_core.inference.features import FeatureExtractor
+from fce_core.inference.neighbours import Neighbours
+
+
+class FoldModel:
+    def __init__(
+        self, member: Member, locate: Locate, load: Callable[[Member], FeatureExtractor]
+    ) -> None:
+        self.member = member
+        self._locate, self._load = locate, load
+        self._heads: dict[str, Pipeline] = {}
+
+    @cached_property
+    def extractor(self) -> FeatureExtractor:
+        return self._load(self.member)
+
+    @cached_property
+    def neighbours(self) -> Neighbours | None:
+        """None until the run's heads are fitted."""
+        name = self.member.neighbours
+        return Neighbours(**load_arrays(name, self._locate)) if name else None
+
+    def hybrid(self, name: str) -> Pipeline:
+        if name not in self.member.heads:
+            raise FceError("This run's heads are not fitted yet. Finish it with `fce resume`.")
+        if name not in self._heads:
+            self._heads[name] = load_head(self.member, name, self._locate)
+        return self._heads[name]
+
+    def uncalibrated(self, features: NDArray, head: str | None = None) -> NDArray:
+        head = head or self.member.head
+        if head == "network" and self.member.architecture.num_classes:
+            logits = self.extractor.network.classifier(torch.from_numpy(features))
+            return logits.double().softmax(dim=1).numpy()
+        return self.hybrid(head).predict_proba(features.astype(np.float64))
+
+    def probabilities(self, features: NDArray, head: str | None = None) -> NDArray:
+        return tempered(self.uncalibrated(features, head), self.temperature(head))
+
+    def temperature(self, head: str | None = None) -> float:
+        return self.member.temperatures.get(head or self.member.head, 1.0)
+
+    def threshold(self, head: str | None, sensitivity: float | None = None) -> float:
+        """The stored one, or the one at which the held-back positives reach `sensitivity`."""
+        head = head or self.member.head
+        if sensitivity is None:
+            return self.member.thresholds.get(head, 0.5)
+        if self.member.positives is None:
+            raise FceError(
+                "No held-back image was positive, so no threshold can aim at a sensitivity."
+            )
+        positives = load_arrays(self.member.positives, self._locate)
+        return threshold_for(sensitivity, positives[head], positives["weights"])

@@ -1,0 +1,41 @@
+"""The training images in feature space: which are most like an image, and whether any is near."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import euclidean_distances
+
+_MOST_IMAGES = 4000
+_USUAL_SHARE = 0.99
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Images are named by digest, so a bundle holds no picture, file name or patient id."""
+
+    mean: NDArray
+    scale: NDArray
+    points: NDArray  # standardised features
+    targets: NDArray
+    digests: NDArray  # (N, 32) bytes
+    usual: NDArray  # (1,): how far an image of a new patient usually is, at most, from the nearest
+
+    @classmethod
+    def fit(
+        cls, features: NDArray, targets: NDArray, groups: NDArray, digests: list[str]
+    ) -> "Neighbours":
+        rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_MOST_IMAGES])
+        mean, deviation = features.mean(axis=0), features.std(axis=0)
+        scale = np.maximum(deviation, deviation.mean() / 10 + 1e-12)
+        points = ((features[rows] - mean) / scale).astype(np.float32)
+        distances = euclidean_distances(points)
+        distances[groups[rows, None] == groups[rows]] = np.inf
+        usual = np.quantile(distances.min(axis=1), [_USUAL_SHARE], method="higher")
+        names = np.array([list(bytes.fromhex(digests[row])) for row in rows], dtype=np.uint8)
+        return cls(mean, scale, points.astype(np.float16), targets[rows], names, usual)
+
+    def distances(self, features: NDArray) -> NDArray:
+        """(images, training images), where 1 is the usual limit."""
+        points = ((features - self.mean) / self.scale).astype(np.float32)
+        return euclidean_distances(points, self.points.astype(np.float32)) / (self.usual + 1e-12)
