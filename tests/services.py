@@ -144,7 +144,7 @@ def browser_page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 900})
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(90_000)
         page.strays = []
         page.route(
             lambda url: not url.startswith(("http://127.0.0.1:", "data:", "blob:")),

@@ -51,7 +51,7 @@ class StainReference(BaseModel):
     def apply(self, images: Tensor) -> Tensor:
         target = images.new_tensor(self.values)
         normalise = _reinhard if self.method == "reinhard" else _macenko
-        return normalise(images, target).clamp_(0, 1).view(images.shape)
+        return normalise(images, target).clamp_(0.0, 1.0).view(images.shape)
 
 
 def jitter_stains(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ def jitter_stains(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     mixing = stains @ torch.diag_embed(1 + scale) @ stains.inverse()
     offset = stains @ shift[:, :, None] / 4
     density = torch.baddbmm(offset.to(images), mixing.to(images), _to_density(images))
-    return _from_density(density).clamp_(0, 1).view(images.shape)
+    return _from_density(density).clamp_(0.0, 1.0).view(images.shape)
 
 
 def _reinhard(images: Tensor, target: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ def _reinhard(images: Tensor, target: Tensor) -> Tensor:
     lab = torch.addcmul((target[0] - mean * gain)[..., None], lab, gain[..., None])
     roots = _FROM_LAB.to(lab) @ lab
     xyz = torch.where(roots > 0.2068966, roots**3, (roots - 16 / 116) / 7.787)
-    linear = (_FROM_XYZ.to(lab) @ xyz).clamp_(1e-9, 1)
+    linear = (_FROM_XYZ.to(lab) @ xyz).clamp_(1e-9, 1.0)
     return torch.where(linear > 0.0031308, 1.055 * _power(linear, 1 / 2.4) - 0.055, 12.92 * linear)
 
 

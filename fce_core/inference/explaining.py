@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 from torch.nn import functional as F
 
 from fce_core.evaluation.calibration import FLOOR
 from fce_core.inference.answers import Prediction
 from fce_core.inference.fold_model import FoldModel
 
-_EMPHASIS = 0.5
+_SHIFT = 0.25
 _HIDDEN_ROWS = 4
 
 
@@ -52,27 +51,32 @@ def heat_map(
 ) -> NDArray:
     """Where the view speaks for the class `label`, over all folds: (H, W) from 0 to 1."""
     size = folds[0].member.preprocessing.input_size
-    probes = {}
+    contrasts: dict[object, _Contrast] = {}
     total = torch.zeros(size)
     for fold, canvas in zip(folds, canvases, strict=True):
-        if fold.extractor not in probes:
-            probe = _hidden if fold.member.architecture.has_fixed_size else _emphasised
-            with torch.no_grad():
-                probes[fold.extractor] = probe(fold, canvas, device)
-        features, grid, sign = probes[fold.extractor]
-        probabilities = fold.probabilities(features.cpu().numpy(), head) + FLOOR
-        own = probabilities[:, label]
-        odds = np.log(own / np.delete(probabilities, label, axis=1).sum(axis=1))
-        change = torch.from_numpy(sign * (odds[1:] - odds[0])).float().view(1, 1, *grid)
+        if fold.extractor not in contrasts:
+            contrast = _hidden if fold.member.architecture.has_fixed_size else _reweighed
+            contrasts[fold.extractor] = contrast(fold, canvas, device)
+        own = contrasts[fold.extractor]
+        more, less = (_log_odds(fold.probabilities(f, head), label) for f in (own.more, own.less))
+        change = torch.from_numpy(more - less).float().view(1, 1, *own.grid)
         total += F.interpolate(change, size, mode="bicubic")[0, 0]
     heat = total.clamp(min=0).numpy()
     return heat / heat.max() if heat.max() > 1e-6 else np.zeros(size, np.float32)
 
 
-def _emphasised(
-    fold: FoldModel, canvas: NDArray, device: torch.device
-) -> tuple[Tensor, tuple[int, int], int]:
-    """The image's features, then the same with each region weighing more. It costs one pass."""
+@dataclass(frozen=True)
+class _Contrast:
+    """For each region of a grid, the image's features with more and with less of that region."""
+
+    more: NDArray
+    less: NDArray
+    grid: tuple[int, int]
+
+
+@torch.no_grad()
+def _reweighed(fold: FoldModel, canvas: NDArray, device: torch.device) -> _Contrast:
+    """Shifts the pooled features towards each region's own, and away. It costs one pass."""
     network = fold.extractor.on(device)
     maps = network.forward_features(fold.member.preprocessing(canvas[None], device))
     if maps.dim() != 4 or maps.shape[1] != network.backbone.num_features:
@@ -80,16 +84,17 @@ def _emphasised(
     whole = maps.mean(dim=(2, 3))
     window = 3 if min(maps.shape[2:]) > 5 else 1
     regions = F.avg_pool2d(maps, window, 1, window // 2, count_include_pad=False)[0].flatten(1).T
-    pooled = torch.cat([whole, whole.lerp(regions, _EMPHASIS)])[:, :, None, None]
-    return network.forward_head(pooled, pre_logits=True), (maps.shape[2], maps.shape[3]), 1
+    more, less = (
+        network.forward_head(whole.lerp(regions, shift)[:, :, None, None], pre_logits=True)
+        for shift in (_SHIFT, -_SHIFT)
+    )
+    return _Contrast(more.cpu().numpy(), less.cpu().numpy(), (maps.shape[2], maps.shape[3]))
 
 
-def _hidden(
-    fold: FoldModel, canvas: NDArray, device: torch.device
-) -> tuple[Tensor, tuple[int, int], int]:
-    """The image's features, then those with each region painted over: a pass for each.
+def _hidden(fold: FoldModel, canvas: NDArray, device: torch.device) -> _Contrast:
+    """Paints over each region in turn. It costs a pass for each.
 
-    A transformer's answer is not a mean over regions, so the cheaper way does not hold for it.
+    A transformer's features are not a mean over regions, so the cheaper way does not hold for it.
     """
     preprocessing, canvases = fold.member.preprocessing, [canvas]
     height, width = preprocessing.input_size
@@ -98,4 +103,10 @@ def _hidden(
         for own in np.array_split(np.arange(width), columns):
             canvases.append(painted := canvas.copy())
             preprocessing.view(painted)[np.ix_(rows, own)] = canvas.mean(axis=(0, 1))
-    return torch.from_numpy(fold.extractor(np.stack(canvases), device)), (_HIDDEN_ROWS, columns), -1
+    features = fold.extractor(np.stack(canvases), device)
+    return _Contrast(features[:1], features[1:], (_HIDDEN_ROWS, columns))
+
+
+def _log_odds(probabilities: NDArray, label: int) -> NDArray:
+    others = np.delete(probabilities, label, axis=1).sum(axis=1)
+    return np.log(probabilities[:, label] + FLOOR) - np.log(others + FLOOR)

@@ -81,7 +81,7 @@ def test_runs_shows_progress_and_the_cause_of_a_failure(page, site):
     page.goto(site.url)
     page.get_by_text("the loss became NaN").wait_for()
     assert "(waiting) is queued" in settled(page)
-    page.get_by_label("Search").fill("breakhis")
+    page.get_by_role("textbox", name="Search").fill("breakhis")
     page.keyboard.press("Enter")
     page.get_by_text("2 runs.").wait_for()
 

@@ -20,7 +20,7 @@ def trained(shared_data, tmp_path_factory):
         Store(Settings(home=tmp_path_factory.mktemp("real"))),
         shared_data / "breakhis-sample",
     )
-    run = finished(store, sample, "probe", image_size=160)
+    run = finished(store, sample, "probe")
     return load_model(run.bundle), [
         sample / s.image for s in stored(store, run.run)[SERVED].samples
     ]
@@ -53,6 +53,8 @@ def toned(power, tint=(1, 1, 1)):
     return lambda image: not_tissue.picture(255 * (np.asarray(image) / 255) ** power * tint)
 
 
+_MIRRORED = np.r_[0:233, 232:-1:-1, 0:233]  # a third of a field, made as wide as the field
+
 CHANGES = {
     "pale": toned(0.5),
     "dark": toned(1.8),
@@ -79,6 +81,23 @@ def test_tissue_far_from_the_training_data_is_uncertain_with_the_reason(trained)
 def test_a_photograph_in_the_colours_of_a_stain_is_never_ok(trained):
     tinted = map(toned(1, (1, 0.65, 1)), not_tissue.photographs(None))
     assert {answer.status for answer in trained[0].predict(tinted)} <= {"rejected", "uncertain"}
+
+
+@pytest.mark.parametrize("head", ["logistic", "svm", "knn"])
+def test_the_hottest_third_of_a_real_image_supports_the_answer_more_than_the_coldest(trained, head):
+    model, held_out = trained
+    gains = []
+    for path in held_out[::12]:
+        explanation = model.explain(path, head)
+        heat = [third.mean() for third in np.array_split(explanation.heat, 3, axis=1)]
+        thirds = np.array_split(np.asarray(explanation.view), 3, axis=1)
+        hot, cold = model.predict(
+            (thirds[i][:, _MIRRORED] for i in (np.argmax(heat), np.argmin(heat))), head
+        )
+        if hot.label and cold.label:
+            label = explanation.answer.label
+            gains.append(hot.probabilities[label] - cold.probabilities[label])
+    assert len(gains) > 8 and np.mean(gains) > 0.02
 
 
 def test_a_model_of_grey_images_accepts_them(store, tmp_path):

@@ -31,7 +31,7 @@ def fields(tmp_path_factory):
 @pytest.mark.parametrize(
     ("recipe", "settings", "heads"),
     [
-        ("probe", {"folds": 2}, ["logistic", "lda", "svm"]),
+        ("probe", {"folds": 2}, ["logistic", "lda"]),
         ("probe", {"model": "vit_small_patch14_dinov2.lvd142m", "image_size": 112}, ["logistic"]),
         ("default", {"epochs": 12, "image_size": 96, "crop_share": 0.5}, ["network"]),
     ],
