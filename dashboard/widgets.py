@@ -23,7 +23,7 @@ def messages() -> Iterator[None]:
 
 
 def heading(title: str, caption: str | None = None) -> None:
-    st.subheader(plain(title), anchor=False)
+    st.markdown(f"#### {plain(title)}")
     if caption:
         st.caption(plain(caption))
 
@@ -40,10 +40,10 @@ def charts(specs: Iterable[Chart], width: int = 295, height: int = 340) -> None:
     """Side by side, wrapping at the page's edge."""
     with st.container(horizontal=True):
         for spec in specs:
-            crowded = max(0, spec.get("height", 0) - 230)  # a confusion matrix of many classes
+            crowded = max(0, spec.get("height", 0) - 230)  # by many classes, which need room
             size = {
                 "width": width + 2 * crowded + 100 * bool(crowded),
-                "height": height + 2 * crowded,
+                "height": height + 4 * crowded,
             }
             st.vega_lite_chart(spec=spec | size, **size)
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fce_core.errors import FceError
+from fce_core.phrases import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -60,7 +61,7 @@ def device_name(device: torch.device) -> str:
     if device.type == "mps":
         return "Apple MPS"
     cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
-    return f"{cpu}, {torch.get_num_threads()} threads"
+    return f"{cpu}, {counted(torch.get_num_threads(), 'thread')}"
 
 
 @cache

@@ -122,6 +122,9 @@ def _plots(
     learning = [
         charts.learning_chart(histories, m, True) for m in ("loss", "accuracy") if histories
     ]
+    if histories.keys() <= evaluations.keys():
+        for chart in learning:  # a run keeps its colour though another has no epochs
+            chart["encoding"]["color"] = charts.series_colour("name", evaluations)
     widgets.charts([charts.curve_chart("roc", rocs), *learning], 395, 400)
     widgets.charts(
         charts.confusion_chart(e.classes, e.overall.confusion) | {"title": run}

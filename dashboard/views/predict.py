@@ -20,7 +20,7 @@ from fce_core.storage.store import Store, open_store
 
 _MOST_MODELS = 3
 _MOST_IMAGES = 500
-_NOTICES = {"ok": st.success, "uncertain": st.warning, "rejected": st.error, "error": st.error}
+_NOTICES = {"ok": st.info, "uncertain": st.warning, "rejected": st.error, "error": st.error}
 
 
 @dataclass(frozen=True)

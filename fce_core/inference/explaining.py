@@ -13,6 +13,7 @@ from fce_core.inference.answers import Prediction
 from fce_core.inference.fold_model import FoldModel
 
 _SHIFT = 0.25
+_MARGIN = 64
 _HIDDEN_ROWS = 4
 
 
@@ -36,7 +37,7 @@ class Explanation:
         """The view, dimmed where nothing spoke for the answer and yellow where most did."""
         assert self.view is not None and self.heat is not None
         heat, pixels = self.heat[..., None], np.asarray(self.view)
-        lit = pixels * (0.45 + 0.55 * np.sqrt(heat))
+        lit = pixels * (0.6 + 0.4 * np.sqrt(heat))
         return Image.fromarray(
             (lit + (np.array([255, 225, 0]) - lit) * 0.55 * heat).astype(np.uint8)
         )
@@ -78,9 +79,17 @@ class _Contrast:
 def _reweighed(fold: FoldModel, canvas: NDArray, device: torch.device) -> _Contrast:
     """Shifts the pooled features towards each region's own, and away. It costs one pass."""
     network = fold.extractor.on(device)
-    maps = network.forward_features(fold.member.preprocessing(canvas[None], device))
+    image = fold.member.preprocessing(canvas[None], device)
+    # A convolution's zero padding gives the border features of its own, whatever the tissue there.
+    margin = _MARGIN if min(image.shape[2:]) > _MARGIN else 0
+    padded = F.pad(image, [margin] * 4, mode="reflect").contiguous(
+        memory_format=torch.channels_last
+    )
+    maps = network.forward_features(padded)
     if maps.dim() != 4 or maps.shape[1] != network.backbone.num_features:
         return _hidden(fold, canvas, device)
+    cells = round(margin * maps.shape[2] / padded.shape[2])
+    maps = F.pad(maps, [-cells] * 4)
     whole = maps.mean(dim=(2, 3))
     window = 3 if min(maps.shape[2:]) > 5 else 1
     regions = F.avg_pool2d(maps, window, 1, window // 2, count_include_pad=False)[0].flatten(1).T

@@ -1,6 +1,6 @@
 """Charts as Vega-Lite specifications, which a report renders and a page shows interactively."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fce_core.evaluation.curves import Curve, CurveKind
@@ -14,11 +14,20 @@ _AXES = {
     "reliability": ("Reliability", "Confidence", "Share that is right"),
     "answered": ("Accuracy by share answered", "Share answered, surest first", "Accuracy"),
 }
+_SIDES = ("train", "validation")
 _LEGEND = {"orient": "bottom", "columns": 2, "title": None, "labelLimit": 260}
 
 
 def encoding(field: str, kind: str = "quantitative", **options: Any) -> dict[str, Any]:
     return {"field": field, "type": kind, **options}
+
+
+def series_colour(field: str, names: Iterable[str]) -> dict[str, Any]:
+    """Colours in the order of `names`, so that charts with the same names agree."""
+    domain = list(names)
+    legend = None if domain == ["all classes"] else _LEGEND
+    scale = {"domain": domain, "scheme": "tableau10" if len(domain) <= 10 else "tableau20"}
+    return encoding(field, "nominal", legend=legend, scale=scale)
 
 
 def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
@@ -33,7 +42,7 @@ def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
         for curve in curves
         for order, (x, y) in enumerate(zip(curve.x, curve.y, strict=True))
     ]
-    colour = encoding("name", "nominal", legend=_LEGEND)
+    colour = series_colour("name", [curve.name for curve in curves])
     layers = [
         {
             "data": {"values": points},
@@ -45,7 +54,8 @@ def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
         diagonal = {"values": [{"x": 0, "y": 0}, {"x": 1, "y": 1}]}
         dashed = {"type": "line", "color": "gray", "strokeDash": [3, 3], "strokeWidth": 1}
         layers.insert(0, {"data": diagonal, "mark": dashed, "encoding": axes})
-    return {"title": title, "layer": layers, "width": 230, "height": 230}
+    side = 230 + 26 * (len(curves) > 3)
+    return {"title": title, "layer": layers, "width": side, "height": side}
 
 
 def learning_chart(
@@ -56,19 +66,24 @@ def learning_chart(
         {"name": name, "side": side, "epoch": e.epoch, "value": getattr(e, f"{side}_{measure}")}
         for name, history in histories.items()
         for e in history
-        for side in ("train", "validation")
+        for side in _SIDES
     ]
     title = "AUC" if measure == "auc" else measure.title()
     several = named or len(histories) > 1
-    sides = {"strokeDash": encoding("side", "nominal", legend=_LEGEND, sort="descending")}
+    sides = {"strokeDash": encoding("side", "nominal", legend=None, sort="descending")}
     return {
-        "title": f"{title} by epoch",
+        "title": f"{title} by epoch" + " (dashed: training)" * several,
         "data": {"values": points},
         "mark": {"type": "line", "point": {"size": 14}, "tooltip": True},
         "encoding": {
-            "x": encoding("epoch", title="Epoch", axis={"tickMinStep": 1}, scale={"zero": False}),
+            "x": encoding(
+                "epoch",
+                title="Epoch",
+                axis={"tickMinStep": 1, "tickCount": 4},
+                scale={"zero": False},
+            ),
             "y": encoding("value", title=title, scale={"zero": False}),
-            "color": encoding("name" if several else "side", "nominal", legend=_LEGEND),
+            "color": series_colour("name", histories) if several else series_colour("side", _SIDES),
             **(sides if several else {}),
         },
         "width": 230,
@@ -83,14 +98,19 @@ def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) 
         for predicted, count in zip(classes, row, strict=True)
     ]
     shade = encoding("share", legend=None, scale={"scheme": "purples", "domain": [0, 1]})
-    ink = {"condition": {"test": "datum.share > 0.55", "value": "white"}, "value": "black"}
+    ink = {"condition": {"test": "datum.share > 0.6", "value": "white"}, "value": "black"}
     side = max(160, 32 * len(classes))
     return {
         "title": "Confusion matrix",
         "data": {"values": cells},
         "encoding": {
-            "x": encoding("predicted", "nominal", title="Predicted", axis={"labelAngle": -35}),
-            "y": encoding("true", "nominal", title="True"),
+            "x": encoding(
+                "predicted",
+                "nominal",
+                title="Predicted",
+                axis={"labelAngle": -35, "labelOverlap": False},
+            ),
+            "y": encoding("true", "nominal", title="True", axis={"labelLimit": 160}),
         },
         "layer": [
             {"mark": {"type": "rect", "tooltip": True}, "encoding": {"color": shade}},
@@ -107,7 +127,13 @@ def count_chart(title: str, counts: Mapping[str, float], axis: str = "Images") -
         "data": {"values": [{"name": name, "value": value} for name, value in counts.items()]},
         "mark": {"type": "bar", "tooltip": True, "color": "#8468c7"},
         "encoding": {
-            "y": encoding("name", "nominal", title=None, sort=None, axis={"labelLimit": 160}),
+            "y": encoding(
+                "name",
+                "nominal",
+                title=None,
+                sort=None,
+                axis={"labelLimit": 160, "labelOverlap": False},
+            ),
             "x": encoding("value", title=axis),
         },
     }

@@ -6,7 +6,7 @@ from fce_core.evaluation.wording import metric_title
 from fce_core.reporting.charts import Chart, encoding
 from fce_core.studies.results import StudyResult
 
-_MARKS = {"mean ± deviation": "#5b3fa0", "one seed": "#b9aede", "paper": "#d9730d"}
+_MARKS = {"mean ± deviation": "#7a55d6", "one seed": "#a0a0a0", "paper": "#d9730d"}
 
 
 def study_chart(result: StudyResult) -> Chart:
@@ -37,7 +37,7 @@ def study_chart(result: StudyResult) -> Chart:
     protocols = ", ".join(dict.fromkeys(row.protocol for row in result.rows if row.protocol))
     subtitle = f"{result.dataset_name}{' (synthetic)' * result.synthetic}; protocol: {protocols}"
     return {
-        "title": {"text": result.study, "subtitle": subtitle},
+        "title": {"text": result.study, "subtitle": subtitle, "subtitleColor": "gray"},
         "layer": [
             {
                 "data": {"values": means},
