@@ -41,11 +41,8 @@ def charts(specs: Iterable[Chart], width: int = 295, height: int = 340) -> None:
     with st.container(horizontal=True):
         for spec in specs:
             crowded = max(0, spec.get("height", 0) - 230)  # by many classes, which need room
-            size = {
-                "width": width + 2 * crowded + 100 * bool(crowded),
-                "height": height + 4 * crowded,
-            }
-            st.vega_lite_chart(spec=spec | size, **size)
+            wide, high = width + 2 * crowded + 100 * bool(crowded), height + 4 * crowded
+            st.vega_lite_chart(spec=spec | {"width": wide, "height": high}, width=wide, height=high)
 
 
 def run_title(run: ListedRun) -> str:

@@ -15,20 +15,27 @@ def delete(
     dataset: Annotated[
         list[str] | None, Option(help="A dataset's version, or a name for its latest. Repeatable.")
     ] = None,
+    model: Annotated[
+        str | None, Option(help="Take this model out of the registry. Its runs stay.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Delete runs that no alias points at, and dataset versions that no run uses."""
-    from fce_core.storage import cleaning
+    from fce_core.storage import cleaning, registry
     from fce_core.storage.datasets import find_preparation
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
 
-    if not (runs or dataset) or not all(runs or []):
-        raise FceError("Name a run, or a dataset with --dataset.")
+    if not (runs or dataset or model) or not all(runs or []):
+        raise FceError("Name a run, or use --dataset or --model.")
     store = open_store()
     # Every name is looked up first, so that a mistyped one deletes nothing.
     doomed = {run.id: run for run in (find_run(store, reference) for reference in runs or [])}
     versions = [find_preparation(store, name).dataset_id for name in dataset or []]
+    if model:
+        registry.remove_model(store, registry.find_model(store, model).name)
+        if not json:
+            say(f"Took {model} out of the registry.")
     for run in doomed.values():
         freed = cleaning.delete_run(store, run)
         if not json:

@@ -1,5 +1,6 @@
 """The entry point, and the one place where an error becomes a message."""
 
+import io
 import os
 import sys
 
@@ -60,6 +61,8 @@ def main() -> None:
     # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
     if sys.argv[1:2] not in (["worker"], ["up"]):
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets the same bytes anywhere
     try:
         app(prog_name="fce")
     except (FceError, OSError) as error:

@@ -80,12 +80,12 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
 
 def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     """Continue an interrupted or failed run from its last checkpoint."""
-    from fce_core.storage.runs import find_run
+    from fce_core.storage.runs import find_run, locked
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
-    found = find_run(open_store(), run)
-    with prefect_server(preload=_TRAINING):
+    found = find_run(store := open_store(), run)
+    with locked(store, found.id, wait=False), prefect_server(preload=_TRAINING):
         from flows import pipeline
 
         pipeline.resume(found.id)

@@ -137,7 +137,7 @@ def compose_config(secrets):
 
 
 @contextmanager
-def browser_page():
+def browser_page(guarded=True):
     """A page that may load nothing from beyond loopback. `page.strays` lists what it tried to."""
     from playwright.sync_api import sync_playwright
 
@@ -146,9 +146,10 @@ def browser_page():
         page = browser.new_page(viewport={"width": 1366, "height": 900})
         page.set_default_timeout(90_000)
         page.strays = []
-        page.route(
-            lambda url: not url.startswith(("http://127.0.0.1:", "data:", "blob:")),
-            lambda route: page.strays.append(route.request.url) or route.abort(),
-        )
+        if guarded:  # it turns the browser's cache off, so a benchmark does without
+            page.route(
+                lambda url: not url.startswith(("http://127.0.0.1:", "data:", "blob:")),
+                lambda route: page.strays.append(route.request.url) or route.abort(),
+            )
         yield page
         browser.close()

@@ -72,6 +72,7 @@ def test_a_file_builds_on_its_base(tmp_path, encoding):
         ("base: mine.yaml", "its own base"),
         ("lr: 1\nlr: 2", "'lr' twice.*line 2"),
         ("lr: [", "not valid YAML"),
+        ("", "should hold lines of 'key: value'"),
         ("lr=3", "should hold lines of 'key: value'"),
         ("frozen: true", "no head of its own"),
     ],

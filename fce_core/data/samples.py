@@ -81,8 +81,8 @@ def version_id(samples: Sequence[Sample]) -> str:
 
 
 def folded(text: str) -> str:
-    """A key that ignores letter case and the way an accent is encoded."""
-    return unicodedata.normalize("NFC", text).casefold()
+    """A key that ignores letter case, character width and the way an accent is encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def parse_magnification(text: str) -> str | None:

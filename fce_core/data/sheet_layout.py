@@ -13,6 +13,8 @@ from fce_core.phrases import listing
 
 # What spreadsheets, R and pandas write in a cell that has no value.
 _NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null"})
+# A formula's error, or a long id rounded to a number with an exponent.
+_SPOILT = re.compile(r"#[A-Z/0]+[!?]|\d[.,]\d+E\+\d+")
 
 
 def from_sheet(rows: Sequence[Row], images: Sequence[str]) -> tuple[list[Sample], list[Problem]]:
@@ -80,15 +82,21 @@ def _with_one_spelling(rows: Sequence[Row]) -> list[Row]:
     for column in set(cells[0]) - {"image"}:
         for values in cells:
             text = re.sub(r"^(\d+)\.0$", r"\1", " ".join(values[column].split()))
+            text = text.removesuffix(".") if column == "label" else text
             values[column] = "" if text.lower() in _NO_VALUE else text
         counts = Counter(values[column] for values in cells)
-        usual = {folded(text): text for text in sorted(counts, key=lambda t: (counts[t], t))}
+        usual = {
+            folded(text): text for text in sorted(counts, key=lambda t: (counts[t], t.isascii(), t))
+        }
         for values in cells:
             values[column] = usual[folded(values[column])]
     rows = [replace(row, cells=values) for row, values in zip(rows, cells, strict=True)]
 
     first: dict[str, Row] = {}
     for row in rows:
+        for column, text in row.cells.items():
+            if column != "magnification" and _SPOILT.fullmatch(text):
+                raise row.error(f"a spreadsheet has turned the {column} into '{text}'. Restore it.")
         if (patient := row.cells.get("patient", "")).isdecimal():
             other = first.setdefault(patient.lstrip("0"), row)
             if other.cells["patient"] != patient:

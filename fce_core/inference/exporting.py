@@ -5,6 +5,7 @@ import shutil
 import warnings
 from itertools import combinations
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnxruntime
@@ -19,6 +20,7 @@ from fce_core.evaluation.calibration import FLOOR
 from fce_core.inference.bundle import MANIFEST
 from fce_core.inference.fold_model import FoldModel
 from fce_core.inference.predictor import Predictor
+from fce_core.models.network import Network
 
 TOLERANCE = 1e-3
 _CPU = torch.device("cpu")
@@ -51,7 +53,7 @@ def write_onnx(model: Predictor, file: Path) -> float:
     canvas, rng = members[0].preprocessing.canvas, np.random.default_rng(0)
     size = (canvas.width, canvas.height)
     drawn = [draw_tissue(rng, size, a, np.ones(2), canvas.height / 128) for a in (0, 0.5, 1)]
-    canvases = np.stack(drawn)
+    canvases = np.array(drawn)
     expected = model.probabilities([fold.extractor(canvases, _CPU) for fold in model.folds])
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -86,7 +88,7 @@ class _Served(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         features = [
-            network.features(preprocessing(images, _CPU))
+            cast(Network, network).features(preprocessing(images, _CPU))
             for network, preprocessing in zip(self.networks, self._preprocessings, strict=True)
         ]
         each = [

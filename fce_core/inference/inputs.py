@@ -19,7 +19,7 @@ Input = Source | str | os.PathLike[str] | np.ndarray
 def sources(images: Input | Iterable[Input]) -> Iterator[Source]:
     """Each image by itself, with folders opened."""
     if isinstance(images, Image.Image | IOBase):
-        yield images  # type: ignore[misc]
+        yield images
     elif isinstance(images, np.ndarray) and images.ndim < 4:
         if images.ndim == 3 and (images.dtype != np.uint8 or images.shape[2] not in (3, 4)):
             raise FceError(

@@ -52,7 +52,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, str]:
 
 def find_yaml(name: str | Path, shipped: Path, kind: str) -> Path:
     files = {path.stem: path for path in sorted(shipped.glob("*.yaml"))}
-    path = files.get(str(name), Path(name).expanduser())
+    path = files.get(str(name).lower(), Path(name).expanduser())
     if not path.is_file():
         raise FceError(f"There is no {kind} or file named '{name}'. {suggest(str(name), files)}")
     return path
@@ -61,7 +61,7 @@ def find_yaml(name: str | Path, shipped: Path, kind: str) -> Path:
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            content = yaml.load(file, _TextLoader) or {}
+            content = yaml.load(file, _TextLoader)
     except yaml.YAMLError as error:
         raise FceError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):

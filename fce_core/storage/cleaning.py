@@ -37,7 +37,8 @@ def delete_run(store: Store, run: RunRow) -> Freed:
             model = registry.find_model(store, version.name)
             if aliases := model.version(str(version.version)).aliases:
                 raise FceError(
-                    f"Run {run.id} is {model.name}@{aliases[0]}. Promote another version first."
+                    f"Run {run.id} is {model.name}@{aliases[0]}. Promote another version first, "
+                    "or take the model out of the registry with --model."
                 )
         # The row goes first: a crash then leaves files for `gc`, never a row without its files.
         with store.session() as session:
@@ -64,10 +65,12 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
             versions = session.scalars(select(DatasetRow.id)).all()
             needed = set(session.scalars(select(SplitRow.artifact)))
             known_runs = session.scalars(select(RunRow)).all()
-        if not versions and any(key.startswith("runs/") for key in sizes):
+        for key in (key for key in sizes if key.startswith("owners/") and key != store.owner_key):
+            other = store.artifacts.path(key).read_text()
             raise FceError(
-                "The artifacts hold runs, but the database has no dataset. It may be the wrong "
-                "database for them, so nothing was removed. Check FCE_DATABASE_URL and FCE_HOME."
+                f"Another database uses these artifacts too ({other}), so nothing was removed. "
+                "Check FCE_DATABASE_URL. If that database is gone for good, delete "
+                f"{store.artifacts.address(key)}."
             )
         for version in versions:
             needed |= datasets.keys_of(store, version)

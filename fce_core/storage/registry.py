@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 
 from fce_core.errors import FceError
 from fce_core.phrases import suggest
@@ -155,6 +155,13 @@ def roll_back(store: Store, name: str, reason: str, alias: str = CHAMPION) -> in
             raise FceError(f"{name} has no earlier {alias} to go back to.")
         record(store, name, version, "rolled back", reason, alias)
         return version
+
+
+def remove_model(store: Store, name: str) -> None:
+    """Forget the model's versions, aliases and history. Its runs stay."""
+    with locked(store), store.session() as session:
+        for table in (ModelVersionRow, ModelEventRow):
+            session.execute(delete(table).filter_by(name=name))
 
 
 def version_table(models: Sequence[Model], runs: Sequence[ListedRun]) -> list[list[str]]:

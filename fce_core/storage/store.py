@@ -1,5 +1,6 @@
 """The database and the artifacts, opened together."""
 
+import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import cache, cached_property
@@ -11,7 +12,7 @@ from sqlalchemy.orm import Session, sessionmaker
 from fce_core.settings import Settings, read_settings
 from fce_core.storage import database, locks
 from fce_core.storage.artifacts import Artifacts, FolderArtifacts
-from fce_core.storage.tables import Base
+from fce_core.storage.tables import Base, IdentityRow
 
 
 class Store:
@@ -27,7 +28,19 @@ class Store:
 
     @cached_property
     def artifacts(self) -> Artifacts:
-        return open_artifacts(self.settings)
+        artifacts = open_artifacts(self.settings)
+        if not artifacts.exists(self.owner_key):
+            artifacts.write(self.owner_key, database.address(self.engine).encode())
+        return artifacts
+
+    @cached_property
+    def owner_key(self) -> str:
+        """The artifact by which this database marks a folder or a bucket as one that it uses."""
+        with self.session() as session:
+            if row := session.get(IdentityRow, 1):
+                return f"owners/{row.id}"
+        self.add_if_new(IdentityRow, [{"row": 1, "id": uuid.uuid4().hex}])
+        return self.owner_key
 
     def session(self) -> AbstractContextManager[Session]:
         """One transaction. Its rows stay readable after it ends."""

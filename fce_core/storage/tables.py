@@ -197,3 +197,12 @@ class ModelEventRow(Base):
     reason: Mapped[str]
     gate: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class IdentityRow(Base):
+    """The one row names this database, so that artifacts can say which databases refer to them."""
+
+    __tablename__ = "identity"
+
+    row: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str]

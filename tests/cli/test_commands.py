@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+import signal
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.making import tissue
+from tests.services import program, running, until
 
 
 def rows(result):
@@ -171,6 +173,19 @@ def test_a_failure_inside_a_flow_shows_no_traceback(fce_process, drawn):
     assert (
         done.err.splitlines()[-1] == "Error: The weights file missing.safetensors does not exist."
     )
+
+
+def test_ctrl_c_prints_the_command_that_resumes(fce, store, drawn, tiny, tmp_path):
+    command = [program("fce"), "run", drawn, *tiny, "--set", "epochs=100"]
+    with running(command, log := tmp_path / "log") as process:
+        until(lambda: "Epoch 2/100" in log.read_text())
+        assert "Another process is working on" in fce("resume").err
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) != 0
+    (run,) = fce("runs", "--json").json["runs"]
+    assert run["status"] == "interrupted" and "Traceback" not in log.read_text()
+    assert f"fce resume {run['run']}" in log.read_text()
+    assert len(fce("resume", run["run"], "--json").json["history"]) == 100
 
 
 @pytest.mark.parametrize("command", ["--help", "runs"])

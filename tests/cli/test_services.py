@@ -70,6 +70,8 @@ def test_models_promote_rollback_retrain_delete_and_gc(fce, store, drawn):
     assert fce("delete", second["run"], "--json").json["runs"] == [second["run"]]
     assert fce("gc").out.startswith("Removed") and "deleted" in fce("models").out
     assert fce("show", "drawn@champion", "--json").json["run"] == first
+    assert fce("delete", first, "--model", "drawn", "--dataset", "drawn").code == 0
+    assert fce("gc").code == 0 and set(store.artifacts.sizes()) == {store.owner_key}
 
 
 def test_the_compose_file_is_closed_by_default(compose, tmp_path):

@@ -61,6 +61,8 @@ def sheet(tmp_path):
         pytest.param(CLEAN.replace("tumour", "Tumour", 1), id="other case in a label"),
         pytest.param(CLEAN.replace(",40", ",40X", 1).replace(",100", ",100x"), id="40X"),
         pytest.param(CLEAN.replace(",40", ",40.0").replace(",100", ",×100"), id="40.0"),
+        pytest.param(CLEAN.replace("tumour", "tumour.", 1), id="a full stop after a label"),
+        pytest.param(CLEAN.replace("007", "\uff10\uff10\uff17", 1), id="full-width digits"),
         pytest.param(CLEAN + CLEAN, id="pasted twice"),
     ],
 )
@@ -102,6 +104,8 @@ def test_an_id_that_excel_made_a_date_is_named(tmp_path):
         (CLEAN.replace("007", "7", 1), "row 3: patient '007' may be '7' of row 2"),
         (CLEAN.replace("012", ""), "row 4: the patient is empty"),
         (CLEAN.replace("012", "N/A"), "row 4: the patient is empty"),
+        (CLEAN.replace("012", "1.23E+11"), "row 4: a spreadsheet has turned the patient into"),
+        (CLEAN.replace("stroma", "#REF!"), "row 4: a spreadsheet has turned the label into"),
         (CLEAN.replace(",100", ",high"), "row 4: 'high' is not a magnification"),
         (CLEAN + "b/three.png,tumour,012,100\n", "row 5: b/three.png is also in row 4"),
         (CLEAN.replace("label,patient", "Class,Diagnosis"), "row 1: any of 'Class', 'Diagnosis'"),

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from fce_core import FceError, load_model
@@ -7,6 +9,7 @@ from fce_core.pipeline.hybrids import fit_hybrids
 from fce_core.pipeline.prepare import prepare
 from fce_core.storage import cleaning, registry, runs
 from fce_core.storage.locks import Busy
+from fce_core.storage.store import Store
 from tests.making import tissue
 from tests.running import finish, finished, started
 
@@ -79,8 +82,6 @@ def test_replaced_heads_are_collected(store, drawn):
 
 
 def test_work_in_progress_is_spared(store, drawn):
-    from concurrent.futures import ThreadPoolExecutor
-
     run = started(store, drawn, epochs=1)
     store.artifacts.write(pending := runs.run_key(run, "predictions-new.parquet"), b"")
     with runs.locked(store, run, fold=1), ThreadPoolExecutor() as other:
@@ -90,8 +91,17 @@ def test_work_in_progress_is_spared(store, drawn):
     assert store.artifacts.exists(pending) and finish(store, run).status == "finished"
 
 
-def test_another_databases_artifacts_are_not_collected(store, drawn):
-    store.artifacts.write("runs/r1/bundle/bundle.json", b"{}")
-    with pytest.raises(FceError, match="wrong database"):
-        cleaning.collect(store)
-    prepare(store, str(drawn))
+def test_a_database_that_shares_the_artifacts_cannot_collect_them(
+    store, drawn, environment, tmp_path
+):
+    finished(store, drawn, epochs=1)
+    before = set(store.artifacts.sizes())
+    # The user has forgotten FCE_DATABASE_URL, or has lost the database's file.
+    if not environment:
+        store.engine.dispose()
+        (store.home / "fce.db").rename(tmp_path / "lost.db")
+    other = Store(store.settings.model_copy(update={"database_url": None}))
+    prepare(other, str(draw_dataset(tmp_path / "small", 2, 1, (72, 48))))
+    with pytest.raises(FceError, match="Another database uses these artifacts"):
+        cleaning.collect(other)
+    assert before < set(other.artifacts.sizes())

@@ -74,7 +74,7 @@ def test_a_write_that_fails_changes_nothing(store):
         with pytest.raises(OSError), store.artifacts.writing(key) as draft:
             draft.write_bytes(b"half")
             raise OSError
-    assert store.artifacts.sizes() == {"a/old": 5}
+    assert store.artifacts.sizes("a/") == {"a/old": 5}
     assert store.artifacts.path("a/old").read_bytes() == b"whole"
 
 

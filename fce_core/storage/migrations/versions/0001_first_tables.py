@@ -15,6 +15,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_datasets")),
     )
     op.create_table(
+        "identity",
+        sa.Column("row", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("row", name=op.f("pk_identity")),
+    )
+    op.create_table(
         "images",
         sa.Column("digest", sa.String(), nullable=False),
         sa.Column("pixels", sa.String(), nullable=False),
