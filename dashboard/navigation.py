@@ -18,7 +18,7 @@ TITLES = {
 
 def page(name: str) -> StreamlitPage:
     def show() -> None:
-        # Imported when opened, so that the list of runs does not wait for torch.
+        # Imported when opened, since a page may itself link to others.
         import_module(f"dashboard.views.{name}").show()
 
     return st.Page(show, title=TITLES[name], url_path=name, default=name == "runs")

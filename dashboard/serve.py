@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import webbrowser
+from importlib import import_module
 from pathlib import Path
 
 from fce_core.processes import when_orphaned
@@ -17,11 +18,21 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 def serve(host: str, port: int, open_browser: bool = False) -> None:
     from streamlit.web import cli
 
+    from dashboard.navigation import TITLES
+
     options = [f"--server.address={host}", f"--server.port={port}"]
     if host not in LOOPBACK and not read_settings().dashboard_password:
         os.environ["FCE_DASHBOARD_PASSWORD"] = _generated_password()
     if read_settings().dashboard_password:
         options.append("--server.allowedHosts=*")  # the password guards it under any name
+    # Seconds of imports are better spent before the address answers than on someone's first visit.
+    for module in (
+        "skops.io",
+        "pandas",
+        *(f"dashboard.views.{name}" for name in TITLES),
+        "fce_core.inference.predictor",
+    ):
+        import_module(module)
     if open_browser:
         threading.Timer(2, webbrowser.open, [f"http://{host}:{port}"]).start()
     cli.main(["run", str(Path(__file__).with_name("app.py")), *options])
