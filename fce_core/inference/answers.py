@@ -16,7 +16,7 @@ _CLEAR_MAJORITY = 2 / 3
 
 @dataclass(frozen=True)
 class Prediction:
-    """`probabilities` are calibrated. A rejected or unreadable image has none, and no label."""
+    """A rejected or unreadable image has no label and no probabilities."""
 
     path: str | None  # None for an image that was given in memory, or for a patient
     status: Status

@@ -13,6 +13,7 @@ from fce_core.evaluation.calibration import tempered, threshold_for
 from fce_core.inference.bundle import Locate, Member, load_arrays, load_head
 from fce_core.inference.features import FeatureExtractor
 from fce_core.inference.neighbours import Neighbours
+from fce_core.recipes.recipe import SMOOTH_HEADS
 
 
 class FoldModel:
@@ -48,7 +49,8 @@ class FoldModel:
         return self.hybrid(head).predict_proba(features.astype(np.float64))
 
     def probabilities(self, features: NDArray, head: str | None = None) -> NDArray:
-        return tempered(self.uncalibrated(features, head), self.temperature(head))
+        own, temperature = self.uncalibrated(features, head), self.temperature(head)
+        return own if temperature == 1 else tempered(own, temperature)
 
     def temperature(self, head: str | None = None) -> float:
         return self.member.temperatures.get(head or self.member.head, 1.0)
@@ -58,6 +60,8 @@ class FoldModel:
         head = head or self.member.head
         if sensitivity is None:
             return self.member.thresholds.get(head, 0.5)
+        if head not in SMOOTH_HEADS:
+            raise FceError(f"The {head} head has no smooth probabilities to set a threshold on.")
         if self.member.positives is None:
             raise FceError(
                 "No held-back image was positive, so no threshold can aim at a sensitivity."

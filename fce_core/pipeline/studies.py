@@ -65,7 +65,7 @@ def record_study(store: Store, study: Study, preparation: PreparationRow) -> Stu
         images=preparation.audit["images"],
         synthetic=preparation.synthetic,
         seeds=study.seeds,
-        settings={key: str(value) for key, value in study.settings.items()},
+        settings={key: str(value) for key, value in study.settings.items() if key != "protocol"},
         metrics=study.metrics,
         sizes=study.sizes,
         gap_to=study.gap_to,

@@ -9,6 +9,9 @@ from fce_core.data.tasks import Task
 
 Protocol = Literal["patient", "image", "official"]
 Head = Literal["network", "logistic", "lda", "svm", "knn", "tree", "naive_bayes"]
+# The others answer in steps, or with 0 and 1. A temperature would reorder their images by how many
+# zeros each has, so they are neither calibrated nor chosen to serve.
+SMOOTH_HEADS = ("network", "logistic", "lda", "svm")
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -108,6 +111,10 @@ class Recipe(BaseModel):
             raise ValueError("validation_share and test_share must leave a tenth for training")
         if self.processes > self.batch_size:
             raise ValueError("each of the processes needs an image, so raise batch_size")
+        if self.target_sensitivity and self.head not in SMOOTH_HEADS:
+            raise ValueError(
+                f"the {self.head} head has no smooth probabilities to set a threshold on"
+            )
         if self.frozen and self.head == "network":
             raise ValueError("a frozen backbone has no head of its own; set head=logistic")
         if self.frozen and self.model in ("fce_efficientnet_b0", "ecsanet"):

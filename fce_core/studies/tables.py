@@ -27,10 +27,11 @@ def caption(result: StudyResult) -> list[str]:
     """What the table shows, on which data and under which protocol."""
     protocols = list(dict.fromkeys(row.protocol for row in result.rows if row.protocol))
     images = counted(result.images, "synthetic image" if result.synthetic else "image")
+    seeds = len(result.seeds)
+    spread = f"mean ± deviation over {seeds} seeds" if seeds > 1 else "from one seed"
     lines = [
         result.description,
-        f"Data: {result.dataset_name}, {images}. Percent, mean ± deviation over "
-        f"{counted(len(result.seeds), 'seed')}.",
+        f"Data: {result.dataset_name}, {images}. Percent, {spread}.",
         f"Protocol: {listing(protocols) or 'none'}.",
     ]
     if "image" in protocols:

@@ -24,6 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fce_core.data.splits.dealing import class_counts, deal
 from fce_core.recipes import Recipe
+from fce_core.recipes.recipe import SMOOTH_HEADS
 
 HYBRID_HEADS = ("logistic", "lda", "svm", "knn", "tree", "naive_bayes")
 
@@ -112,7 +113,7 @@ def _fitted(head: Pipeline, examples: Examples, seed: int) -> Pipeline:
 class FittedHeads:
     heads: dict[str, Pipeline]
     held_back: Examples
-    answers: dict[str, NDArray]  # each head's probabilities for those, which it was not fitted on
+    answers: dict[str, NDArray]  # each smooth head's probabilities for those, unseen by it
 
 
 def fit_heads(
@@ -130,10 +131,11 @@ def fit_heads(
     heads = {
         name: fit_head(name, training, recipe.seed, recipe.grid_search) for name in HYBRID_HEADS
     }
+    smooth = {name: head for name, head in heads.items() if name in SMOOTH_HEADS}
     if own is not None:
         features = validation.features.astype(np.float64)
-        answers = {name: head.predict_proba(features) for name, head in heads.items()}
+        answers = {name: head.predict_proba(features) for name, head in smooth.items()}
         return FittedHeads(heads, validation, {"network": own} | answers)
-    answers = {name: out_of_fold(head, training, recipe.seed) for name, head in heads.items()}
+    answers = {name: out_of_fold(head, training, recipe.seed) for name, head in smooth.items()}
     known = ~np.isnan(answers["logistic"][:, 0])
     return FittedHeads(heads, training[known], {name: p[known] for name, p in answers.items()})

@@ -10,9 +10,6 @@ from fce_core.phrases import counted
 from fce_core.recipes import Recipe
 from fce_core.training.hybrids import Examples, FittedHeads
 
-# The others give probabilities in steps, or only 0 and 1.
-SMOOTH_HEADS = ("network", "logistic", "lda", "svm")
-
 # With fewer independent units than these, the best of four heads is mostly luck.
 _UNITS_TO_CHOOSE = 20
 _UNITS_PER_CLASS = 2
@@ -39,13 +36,13 @@ def settle(recipe: Recipe, fitted: FittedHeads, positive: int | None, unit: str)
     if positive is None:
         return serving
 
-    serving.thresholds = dict.fromkeys(calibrated, recipe.threshold)
+    serving.thresholds = dict.fromkeys([*calibrated, *fitted.heads], recipe.threshold)
     if (own := held.targets == positive).any():
         weights, serving.positive_units = unit_weights(held.units[own]), len(set(held.units[own]))
         scores = {name: probabilities[own, positive] for name, probabilities in calibrated.items()}
         serving.positives = scores | {"weights": weights}
         if target := recipe.target_sensitivity:
-            serving.thresholds = {n: threshold_for(target, s, weights) for n, s in scores.items()}
+            serving.thresholds |= {n: threshold_for(target, s, weights) for n, s in scores.items()}
             basis = counted(serving.positive_units, f"held-back {unit}")
             serving.threshold_reason = f"a sensitivity of {target:g} on {basis}"
     elif recipe.target_sensitivity:
@@ -63,7 +60,7 @@ def _head(
     """
     if not recipe.choose_head:
         return recipe.head, "fixed by the recipe"
-    classes = answers[recipe.head].shape[1]
+    classes = answers["logistic"].shape[1]
     units = len(set(held.units))
     evidence = counted(units, unit if recipe.frozen else f"validation {unit}")
     by_class = [len(set(held.units[held.targets == c])) for c in range(classes)]
@@ -76,5 +73,5 @@ def _head(
         errors = ((answers[name] - np.eye(classes)[held.targets]) ** 2).sum(axis=1)
         return float(np.mean([errors[held.targets == c].mean() for c in range(classes)]))
 
-    best = min((name for name in SMOOTH_HEADS if name in answers), key=brier)
+    best = min(answers, key=brier)
     return best, f"chosen on {'out-of-fold predictions for ' * recipe.frozen}{evidence}"
