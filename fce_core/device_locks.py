@@ -28,14 +28,16 @@ def reserved(name: str, count: int = 1) -> Iterator[list[torch.device]]:
     if first.type == "cuda":
         indices = range(torch.cuda.device_count()) if first.index is None else [first.index]
         # By UUID, because CUDA_VISIBLE_DEVICES may number one GPU differently in each process.
-        devices = {str(torch.cuda.get_device_properties(i).uuid): torch.device(i) for i in indices}
+        devices = {
+            str(torch.cuda.get_device_properties(i).uuid): torch.device("cuda", i) for i in indices
+        }
     if count > len(devices):
         raise FceError(f"processes={count} needs as many GPUs, and '{name}' has {len(devices)}.")
     with claimed(list(devices), count) as names:
         try:
             yield [devices[name] for name in names]
         finally:
-            torch.accelerator.empty_cache()
+            torch.get_device_module(first).empty_cache()
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class RunSummary(BaseModel):
             yield "The images and patients are synthetic. The scores say nothing of real tissue."
         if self.cut_short:
             yield f"Training was cut short at max_minutes={self.recipe.max_minutes:g}."
-        if "both training and test" in self.protocol_note and ", 0 " not in self.protocol_note:
+        if "both training and test" in self.protocol_note:
             yield "Patients are not kept apart, so a new patient may well score lower."
         if self.evaluation and (absent := self.evaluation.overall.absent_classes):
             yield f"No test image is of {listing(absent)}, so the means leave that out."

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from fce_core import FceError, Recipe, load_recipe
@@ -38,6 +40,12 @@ def test_the_ecsanet_paper_recipe():
 
 def test_default_is_the_fields_defaults():
     assert load_recipe() == Recipe()
+
+
+def test_the_docs_give_every_field_with_its_default():
+    manual = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+    for name, field in Recipe.model_fields.items():
+        assert f"| `{name}` | `{str(field.default).lower()}` | {field.description}" in manual
 
 
 def test_settings_are_read_as_typed():

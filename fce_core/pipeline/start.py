@@ -113,8 +113,10 @@ def _protocol_note(split: Split) -> str:
         note = f"held-out site {plan.test_site}"
     elif plan.protocol == "patient":
         note = f"new {unit}s"
+    elif unit == "image":
+        note = f"{plan.protocol} split"
     else:
-        note = f"{plan.protocol} split" + (f", {both_sides}" if unit != "image" else "")
+        note = f"{plan.protocol} split, {both_sides if crossing else f'new {unit}s'}"
     if unit != "patient":
         note += "; no patient ids, so a patient may be in both training and test"
     return f"cross-validated ({plan.folds} folds), {note}" if plan.folds > 1 else note

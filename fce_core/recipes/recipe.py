@@ -1,5 +1,6 @@
 """The fields of a recipe. The command line, recipe files and Prefect's form all fill these."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -104,6 +105,12 @@ class Recipe(BaseModel):
         if magnification := parse_magnification(text):
             return magnification
         raise ValueError("should be a number such as 40, or 'all'")
+
+    @field_validator("weights")
+    @classmethod
+    def _anchored(cls, text: str | None) -> str | None:
+        """A retraining may start from any working folder."""
+        return str(path.resolve()) if text and (path := Path(text).expanduser()).exists() else text
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
