@@ -84,6 +84,10 @@ def test_runs_shows_progress_and_the_cause_of_a_failure(page, site):
     page.get_by_role("textbox", name="Search").fill("breakhis")
     page.keyboard.press("Enter")
     page.get_by_text("2 runs.").wait_for()
+    settled(page)
+    page.locator("[data-testid=stDataFrame]").click(position={"x": 16, "y": 52})
+    page.get_by_role("button", name="Open", exact=True).click()
+    page.wait_for_url(f"**/run?run={site.runs[1]}")
 
 
 def test_two_runs_are_compared_and_a_link_reopens_the_view(page, site):
@@ -142,6 +146,17 @@ def test_a_real_image_is_answered_as_in_python_and_is_not_kept(page, site, share
         page.get_by_role("button", name="Download as CSV").click()
     assert f"{image.name},{expected.status},{expected.label}," in download.value.path().read_text()
     assert set(site.store.home.parent.rglob("*")) == before
+
+
+def test_two_models_answer_an_example_side_by_side(page, site):
+    page.goto(f"{site.url}/predict")
+    page.get_by_role("combobox", name="Models").click()
+    page.get_by_role("option", name="breakhis-sample@2").click()
+    page.keyboard.press("Escape")
+    page.get_by_role("combobox", name="example").click()
+    page.get_by_role("option", name="SOB_").first.click()
+    page.get_by_role("button", name="Download as CSV").nth(1).wait_for()
+    assert settled(page).count("Yellow spoke for the answer") == 2
 
 
 def test_a_broken_file_gets_a_message_and_stops_nothing(page, site, shared_data, tmp_path):
