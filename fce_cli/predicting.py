@@ -51,8 +51,8 @@ def predict(
     predictor = load_model(model, device)
     bundle, rule = predictor.bundle, predictor.rule(head, sensitivity)
     about = "trained on synthetic images" if bundle.synthetic else f"tested on: {bundle.protocol}"
-    if rule.threshold is not None:
-        about += f". It answers {bundle.positive_class} from {rule.threshold:.3g} ({rule.basis})"
+    if threshold := rule.threshold_text():
+        about += f". Threshold: {threshold}"
     print_wrapped(f"Model {bundle.run}, {about}.", file=sys.stderr)
     if heat_maps:
         answers = _explained(predictor, paths, head, sensitivity, heat_maps)

@@ -26,3 +26,7 @@ def counted(number: int, noun: str) -> str:
 
 def interval_text(interval: tuple[float, float] | None, unit: str = "patient") -> str:
     return f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else f"too few {unit}s"
+
+
+def threshold_text(threshold: float, positive_class: str | None, basis: str | None) -> str:
+    return f"{threshold:.3g} on the probability of {positive_class} ({basis})"

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.scores import Evaluation
-from fce_core.phrases import counted, listing
+from fce_core.phrases import counted, listing, threshold_text
 from fce_core.recipes import Recipe
 from fce_core.training.history import Epoch, best_epoch
 
@@ -90,9 +90,7 @@ class RunSummary(BaseModel):
         if self.head:
             facts.append(("Head", f"{self.head} ({self.head_reason})"))
         if self.threshold is not None:
-            rule = (
-                f"{self.recipe.positive_class} from {self.threshold:.3g} ({self.threshold_reason})"
-            )
+            rule = threshold_text(self.threshold, self.recipe.positive_class, self.threshold_reason)
             facts.append(("Threshold", rule))
         if self.model:
             facts.append(("Registered", f"{self.model}, {self.registry}"))

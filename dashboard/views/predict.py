@@ -83,14 +83,12 @@ def show() -> None:
         for column, run in zip(st.columns(len(chosen), gap="large"), chosen, strict=True):
             with column, widgets.messages():
                 _about(names.get(run, run), runs[run])
-                _closely(
-                    run,
-                    shown,
-                    sensitivity,
-                    wide=len(chosen) == 1,
-                    given=given,
-                    one_patient=one_patient,
-                )
+                answers = [_closely(run, shown, sensitivity, wide=len(chosen) == 1)]
+                if len(given) > 1:
+                    answers = _together(run, given, sensitivity, one_patient)
+                table = to_csv(answer_table(answers, pictures.model(run).classes))
+                name = f"predictions-{run}.csv"
+                st.download_button("Download as CSV", table.encode("utf-8-sig"), name, key=name)
     elif chosen:
         st.session_state.pop("answers", None)
         pictures.model(chosen[0]).warm_up()
@@ -109,58 +107,40 @@ def _about(name: str, run: ListedRun) -> None:
     )
 
 
-def _closely(
-    run: str,
-    image: _Given,
-    sensitivity: float | None,
-    wide: bool,
-    given: list[_Given],
-    one_patient: bool,
-) -> None:
+def _closely(run: str, image: _Given, sensitivity: float | None, wide: bool) -> Prediction:
     model = pictures.model(run)
-    rule = model.rule(sensitivity=sensitivity)
     explanation = model.explain(io.BytesIO(image.data), sensitivity=sensitivity)
-    answers = [replace(explanation.answer, path=image.name)]
-    _notice(answers[0])
-    if explanation.view and explanation.answer.probabilities:
-        places = st.columns(3) if wide else [*st.columns(2), st.container()]
-        places[0].image(pictures.small(explanation.view), "What the model saw", width="stretch")
-        places[1].image(
-            pictures.small(explanation.overlay()), "Yellow spoke for the answer", width="stretch"
-        )
-        places[2].vega_lite_chart(
-            spec=probability_chart(explanation.answer.probabilities), width="stretch"
-        )
-        if rule.threshold is not None:
-            positive = model.bundle.positive_class
-            places[2].caption(
-                plain(f"The answer is {positive} from {rule.threshold:.3g} ({rule.basis}).")
-            )
+    _notice(answer := replace(explanation.answer, path=image.name))
+    if explanation.view and answer.probabilities:
+        seen, heat, odds = st.columns(3) if wide else [*st.columns(2), st.container()]
+        seen.image(pictures.small(explanation.view), "What the model saw", width="stretch")
+        overlay = pictures.small(explanation.overlay())
+        heat.image(overlay, "Yellow spoke for the answer", width="stretch")
+        odds.vega_lite_chart(spec=probability_chart(answer.probabilities), width="stretch")
+        if threshold := model.rule(sensitivity=sensitivity).threshold_text():
+            odds.caption(plain(f"Threshold: {threshold}."))
         st.markdown("**The most similar training images**")
         for column, similar in zip(st.columns(6 if wide else 4), explanation.similar, strict=False):
             column.image(pictures.thumbnail(similar.digest), plain(similar.label), width="stretch")
-
-    if len(given) > 1:
-        answers = _answers(run, given, sensitivity)
-        st.markdown("**All the images**")
-        if one_patient:
-            _notice(rule.combine(answers, "The patient"))
-        widgets.table(brief_table(answers))
-    content = to_csv(answer_table(answers, model.classes)).encode("utf-8-sig")
-    st.download_button("Download as CSV", content, f"predictions-{run}.csv", key=f"csv {run}")
+    return answer
 
 
-def _answers(run: str, given: list[_Given], sensitivity: float | None) -> list[Prediction]:
-    """Remembered for this tab only, so that picking another image does not classify all again."""
-    known = st.session_state.setdefault("answers", {})
+def _together(
+    run: str, given: list[_Given], sensitivity: float | None, one_patient: bool
+) -> list[Prediction]:
+    # Remembered for this tab only, so that picking another image does not classify all again.
+    known, model = st.session_state.setdefault("answers", {}), pictures.model(run)
     if new := [image for image in given if (run, sensitivity, image.key) not in known]:
         with st.spinner("Classifying"):
-            found = pictures.model(run).predict(
-                [io.BytesIO(i.data) for i in new], None, sensitivity
-            )
+            found = model.predict([io.BytesIO(image.data) for image in new], None, sensitivity)
         for image, answer in zip(new, found, strict=True):
             known[run, sensitivity, image.key] = replace(answer, path=image.name)
-    return [known[run, sensitivity, image.key] for image in given]
+    answers = [known[run, sensitivity, image.key] for image in given]
+    st.markdown("**All the images**")
+    if one_patient:
+        _notice(model.rule(sensitivity=sensitivity).combine(answers, "The patient"))
+    widgets.table(brief_table(answers))
+    return answers
 
 
 def _notice(answer: Prediction) -> None:

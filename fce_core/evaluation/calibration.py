@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 # Keeps the logarithm finite for the heads that answer with exactly 0.
 FLOOR = 1e-12
+_PATIENTS_TO_RAISE = 20
 
 
 def tempered(probabilities: NDArray, temperature: float) -> NDArray:
@@ -34,12 +35,16 @@ def fit_temperature(probabilities: NDArray, targets: NDArray, weights: NDArray) 
     return float(np.exp(candidates[np.argmin(costs)]))
 
 
-def threshold_for(sensitivity: float, scores: NDArray, weights: NDArray) -> float:
-    """The highest threshold that this share of the positives' `scores` reach."""
+def threshold_for(sensitivity: float, scores: NDArray, weights: NDArray, present: float) -> float:
+    """The highest threshold that this share of the positives' `scores` reach.
+
+    A few patients may all be easy ones, so they can lower the `present` threshold but not raise it.
+    """
     order = np.argsort(-scores)
     reached = np.cumsum(weights[order]) / weights.sum() >= sensitivity - 1e-9
     # A hair lower, so that a score on the threshold is positive, and never quite 0 or 1.
-    return float(np.clip(scores[order][reached.argmax()] * (1 - 1e-9), FLOOR, 1 - 1e-9))
+    found = float(np.clip(scores[order][reached.argmax()] * (1 - 1e-9), FLOOR, 1 - 1e-9))
+    return found if round(weights.sum()) >= _PATIENTS_TO_RAISE else min(found, present)
 
 
 def decisive(probabilities: NDArray, positive: int | None, threshold: float | None) -> NDArray:

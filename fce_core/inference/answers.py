@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from fce_core.evaluation.calibration import decisive, margins, vote
-from fce_core.phrases import counted
+from fce_core.phrases import counted, threshold_text
 
 Status = Literal["ok", "uncertain", "rejected", "error"]
 
@@ -34,6 +34,11 @@ class Rule:
     threshold: float | None  # on the positive class's probability, for two classes
     close_call: float
     basis: str  # where the threshold is from
+
+    def threshold_text(self) -> str | None:
+        if self.positive is None or self.threshold is None:
+            return None
+        return threshold_text(self.threshold, self.classes[self.positive], self.basis)
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         return decisive(probabilities, self.positive, self.threshold)

@@ -58,8 +58,9 @@ class FoldModel:
     def threshold(self, head: str | None, sensitivity: float | None = None) -> float:
         """The stored one, or the one at which the held-back positives reach `sensitivity`."""
         head = head or self.member.head
+        stored = self.member.thresholds.get(head, 0.5)
         if sensitivity is None:
-            return self.member.thresholds.get(head, 0.5)
+            return stored
         if head not in SMOOTH_HEADS:
             raise FceError(f"The {head} head has no smooth probabilities to set a threshold on.")
         if self.member.positives is None:
@@ -67,4 +68,4 @@ class FoldModel:
                 "No held-back image was positive, so no threshold can aim at a sensitivity."
             )
         positives = load_arrays(self.member.positives, self._locate)
-        return threshold_for(sensitivity, positives[head], positives["weights"])
+        return threshold_for(sensitivity, positives[head], positives["weights"], stored)

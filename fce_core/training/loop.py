@@ -137,7 +137,8 @@ class Trainer:
         batches = self._batches(number)
         lr = self.optimizer.param_groups[0]["lr"]
         cap = (self.recipe.max_minutes or np.inf) * 60 / self.recipe.folds
-        allowed = cap - sum(epoch.seconds for epoch in self.history)
+        earlier = sum(epoch.seconds for epoch in self.history)
+        allowed = cap - earlier
         later = self.recipe.epochs - number
 
         self.network.train()
@@ -147,7 +148,8 @@ class Trainer:
                 outputs.append(self._step(batch, generator, number))
                 spent = self.team.latest(time.monotonic() - start, self.device)
                 # The bar runs to the end of training, by epochs or by the cap, whichever is first.
-                report(max(done / len(batches) / (later + 1), spent / max(allowed, spent)))
+                by_epochs = (number - 1 + done / len(batches)) / self.recipe.epochs
+                report(min(1, max(by_epochs, (earlier + spent) / cap)))
                 if spent >= allowed:
                     break
         rows = np.concatenate([batch.rows for batch in batches[: len(outputs)]])

@@ -42,7 +42,9 @@ def settle(recipe: Recipe, fitted: FittedHeads, positive: int | None, unit: str)
         scores = {name: probabilities[own, positive] for name, probabilities in calibrated.items()}
         serving.positives = scores | {"weights": weights}
         if target := recipe.target_sensitivity:
-            serving.thresholds |= {n: threshold_for(target, s, weights) for n, s in scores.items()}
+            serving.thresholds |= {
+                n: threshold_for(target, s, weights, recipe.threshold) for n, s in scores.items()
+            }
             basis = counted(serving.positive_units, f"held-back {unit}")
             serving.threshold_reason = f"a sensitivity of {target:g} on {basis}"
     elif recipe.target_sensitivity:

@@ -71,8 +71,13 @@ def test_a_temperature_is_recovered_from_many_patients_and_hardly_from_a_few():
 
 def test_a_threshold_counts_each_patient_once():
     scores, patients = np.array([0.9, 0.8, 0.7, 0.2]), np.array([0, 0, 0, 1])
-    assert threshold_for(0.75, scores, np.ones(4)) == pytest.approx(0.7)
-    assert threshold_for(0.75, scores, unit_weights(patients)) == pytest.approx(0.2)
+    assert threshold_for(0.75, scores, np.ones(4), 1) == pytest.approx(0.7)
+    assert threshold_for(0.75, scores, unit_weights(patients), 1) == pytest.approx(0.2)
+
+
+def test_a_few_easy_patients_cannot_raise_the_threshold():
+    assert threshold_for(0.95, np.full(3, 0.9), np.ones(3), 0.5) == 0.5
+    assert threshold_for(0.95, np.full(30, 0.9), np.ones(30), 0.5) == pytest.approx(0.9)
 
 
 def test_accuracy_against_the_share_answered():
