@@ -110,6 +110,8 @@ def fce(store, prefect_url, monkeypatch):
     from fce_cli.main import main
 
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    # The command sets this itself, and it would outlast the test and quieten later workers.
+    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["fce", *map(str, arguments)])

@@ -86,7 +86,7 @@ def test_runs_shows_progress_and_the_cause_of_a_failure(page, site):
     page.get_by_text("2 runs.").wait_for()
     settled(page)
     page.locator("[data-testid=stDataFrame]").click(position={"x": 16, "y": 52})
-    page.get_by_role("button", name="Open", exact=True).click()
+    page.locator("button", has_text="Open").click()
     page.wait_for_url(f"**/run?run={site.runs[1]}")
 
 

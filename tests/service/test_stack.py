@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import httpx
+import numpy as np
 
 from fce_core import load_recipe
 from fce_core.data.synthetic import draw_dataset
@@ -148,6 +149,12 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
         "axes": {"folds": {"1": {}, "2": {"folds": 2}}},
         "seeds": [0],
     }
+    logs = [stack.root / f"{name}.log" for name in ("north", "south")]
+
+    def trainings():
+        return np.array([log.read_text().lower().count("epoch 2/2:") for log in logs])
+
+    before = trainings()
     flow_run = start(stack, "study", data=dataset, study=study)
     assert ended(stack, flow_run)["type"] == "COMPLETED"
 
@@ -161,8 +168,7 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
     ]
     assert len(jobs) == 4 and max(Counter(job["name"] for job in jobs).values()) == 1
     assert all(job["run_count"] == 1 for job in jobs)
-    logs = {name: (stack.root / f"{name}.log").read_text() for name in ("north", "south")}
-    assert all(any(str(job["id"]) in log for job in jobs) for log in logs.values())
+    assert sorted(trainings() - before) == [1, 2]  # one network and two folds, on both workers
     assert any("| Folds |" in str(a["data"]) for a in artifacts(stack, flow_run))
 
 
