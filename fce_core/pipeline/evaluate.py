@@ -73,7 +73,7 @@ def evaluate_on(
     seen_groups = {s.group for s in seen}
     kept = [s for s in samples if include_seen or s.group not in seen_groups]
 
-    note = f"other dataset ({preparation.name}), "
+    note = f"other dataset ({preparation.name}{', synthetic' * preparation.synthetic}), "
     if include_seen and seen_groups:
         note += "including what the model trained on"
     elif unit_of(dataset) == unit_of(load_dataset(store, run.dataset_id)) == "patient":

@@ -1,6 +1,7 @@
 """Freeing space: deleting runs and datasets, and collecting what nothing refers to."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +22,14 @@ from fce_core.storage.tables import (
     RunRow,
     SplitRow,
     StudyRow,
+)
+
+# The exact shapes of FCE's keys and their drafts. A lab may keep its own 'images/' in the bucket.
+_RUN = re.compile(r"runs/(r[0-9a-f]{8})/")
+_FEATURES = re.compile(r"features/([0-9a-f]{16})/([0-9a-f]{16}|\.[0-9a-f]{32})\.npy")
+_DATA = re.compile(
+    r"images/[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})"
+    r"|(datasets|splits)/([0-9a-f]{16}|\.[0-9a-f]{32})\.parquet"
 )
 
 
@@ -75,24 +84,24 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
         for version in versions:
             needed |= datasets.keys_of(store, version)
         run_ids = {run.id for run in known_runs}
-        weights = {d[:16] for key in sizes if _owner(key) in run_ids and (d := digest_in(key))}
+        weights = {d[:16] for key in sizes if _run_of(key) in run_ids and (d := digest_in(key))}
 
         def is_garbage(key: str) -> bool:
-            kind = key.partition("/")[0]
-            if kind in ("runs", "features"):
-                return key.split("/")[1] not in (run_ids if kind == "runs" else weights)
-            return kind in ("images", "datasets", "splits") and key not in needed
+            if run := _run_of(key):
+                return run not in run_ids
+            if features := _FEATURES.fullmatch(key):
+                return features[1] not in weights
+            return bool(_DATA.fullmatch(key)) and key not in needed
 
-        garbage = {key: size for key, size in sizes.items() if is_garbage(key)}
-        freed = [_remove(store, garbage, dry_run)]
+        freed = [_remove(store, {key: sizes[key] for key in filter(is_garbage, sizes)}, dry_run)]
     for run in known_runs:
         with suppress(Busy), _idle(store, run):
             freed.append(_remove(store, _leftovers(store, run.id), dry_run))
     return Freed(sum(part.files for part in freed), sum(part.bytes for part in freed))
 
 
-def _owner(key: str) -> str | None:
-    return key.split("/")[1] if key.startswith("runs/") else None
+def _run_of(key: str) -> str | None:
+    return match[1] if (match := _RUN.match(key)) else None
 
 
 def _leftovers(store: Store, run: str) -> dict[str, int]:

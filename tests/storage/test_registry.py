@@ -56,7 +56,9 @@ def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
     needed, answer = set(store.artifacts.sizes()), load_model(kept.run).predict(tissue(), "svm")
     # A larger version shares the first one's images.
     doomed = finished(store, draw_dataset(tmp_path / "drawn", 22, 6, (72, 48)), epochs=1)
-    store.artifacts.write("scans/the-labs-own.png", b"not ours")
+    theirs = {f"{top}/lab/1.png" for top in ("scans", "images", "datasets", "runs", "features")}
+    for key in theirs:
+        store.artifacts.write(key, b"not ours")
 
     with pytest.raises(FceError, match="drawn@champion"):
         cleaning.delete_run(store, runs.find_run(store, kept.run))
@@ -67,7 +69,7 @@ def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
     cleaning.delete_dataset(store, doomed.dataset)
     assert cleaning.collect(store, dry_run=True) == cleaning.collect(store)
 
-    assert set(store.artifacts.sizes()) == needed | {"scans/the-labs-own.png"}
+    assert set(store.artifacts.sizes()) == needed | theirs
     assert load_model(kept.run).predict(tissue(), "svm") == answer
     with pytest.raises(FceError, match="has been deleted"):
         load_model("drawn@2")
