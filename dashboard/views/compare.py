@@ -14,6 +14,7 @@ from fce_core.markdown import plain
 from fce_core.phrases import counted
 from fce_core.pipeline.summaries import Comparison, compare
 from fce_core.reporting import charts
+from fce_core.spreading import evenly
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.listing import list_runs
 from fce_core.storage.runs import find_run
@@ -168,7 +169,7 @@ def _disagreements(pairing: Pairing, served: dict[str, Predictions]) -> None:
         f"{pairing.first} and {pairing.second} disagree on {count} of {pairing.images:,}"
     )
     samples = {sample.image: sample for sample in served[pairing.first].samples}
-    shown = pairing.disagreements[:: -(-len(pairing.disagreements) // _MOST_PICTURES) or 1]
+    shown = pairing.disagreements[evenly(pairing.disagreements, _MOST_PICTURES)]
     for start in range(0, len(shown), 4):
         for column, own in zip(st.columns(4), shown[start:], strict=False):
             column.image(pictures.thumbnail(samples[own.image].digest), width="stretch")

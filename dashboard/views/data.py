@@ -9,6 +9,7 @@ from dashboard import widgets
 from fce_core.data.audit import Audit
 from fce_core.markdown import plain
 from fce_core.reporting.charts import count_chart
+from fce_core.spreading import evenly
 from fce_core.storage.datasets import image_paths, list_preparations, load_dataset
 from fce_core.storage.store import open_store
 
@@ -71,11 +72,11 @@ def _stain_examples(dataset: str) -> dict[str, list[tuple[str, Image.Image]]]:
 
     store = open_store()
     by_group = list({sample.group: sample for sample in load_dataset(store, dataset)}.values())
-    spread = by_group[:: -(-len(by_group) // 24)]
+    spread = by_group[evenly(by_group, 24)]
     plain_colours = Preprocessing(canvas=Canvas(height=160, width=240), crop=None, mean=(), std=())
     (canvases,) = plain_colours.canvas.read(image_paths(store, spread), len(spread))
     images = plain_colours.colours(canvases, torch.device("cpu"))
-    shown = slice(None, None, -(-len(spread) // _EXAMPLES))
+    shown = evenly(spread, _EXAMPLES)
     rows: dict[str, Any] = {"As scanned": images[shown]}
     for method in ("reinhard", "macenko"):
         rows[method.title()] = StainReference.fit(method, [images]).apply(images[shown])

@@ -11,6 +11,7 @@ from fce_core.evaluation.predictions import SERVED
 from fce_core.inference.answers import Prediction, answer_table, brief_table
 from fce_core.markdown import plain
 from fce_core.reporting.charts import probability_chart
+from fce_core.spreading import evenly
 from fce_core.storage import registry
 from fce_core.storage.datasets import image_path
 from fce_core.storage.evaluations import load_predictions
@@ -98,7 +99,7 @@ def _examples(store: Store, run: str) -> dict[str, str]:
     """A digest for one image of each of a few test patients."""
     samples = load_predictions(store, find_run(store, run))[SERVED].samples
     each = list({sample.group: sample for sample in samples}.values())
-    return {f"{s.file_name} ({s.label})": s.digest for s in each[:: -(-len(each) // 12)]}
+    return {f"{s.file_name} ({s.label})": s.digest for s in each[evenly(each, 12)]}
 
 
 def _about(name: str, run: ListedRun) -> None:

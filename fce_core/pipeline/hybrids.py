@@ -18,6 +18,7 @@ from fce_core.pipeline.models import model_of, save_bundle, stored_features
 from fce_core.pipeline.start import run_fingerprint
 from fce_core.progress import console
 from fce_core.recipes import Recipe
+from fce_core.spreading import evenly
 from fce_core.storage import runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split
@@ -82,7 +83,7 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
 def _checks_that_suit(store: Store, split: Split) -> list[tissue.Check]:
     """A model of grey or immunostained images must not reject their like."""
     rows = split.rows(1, "train")
-    spread = [split.samples[row] for row in rows[:: -(-len(rows) // _IMAGES_TO_CHECK)]]
+    spread = [split.samples[row] for row in rows[evenly(rows, _IMAGES_TO_CHECK)]]
     failed = [tissue.failed_checks(decode(path)) for path in image_paths(store, spread)]
     shares = {check: np.mean([check in own for own in failed]) for check in get_args(tissue.Check)}
     return [check for check, share in shares.items() if share <= _MOST_FAILING]

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from fce_core.data.samples import parse_magnification
+from fce_core.data.splits import Protocol
 from fce_core.data.tasks import Task
 
-Protocol = Literal["patient", "image", "official"]
 Head = Literal["network", "logistic", "lda", "svm", "knn", "tree", "naive_bayes"]
 # The others answer in steps, or with 0 and 1. A temperature would reorder their images by how many
 # zeros each has, so they are neither calibrated nor chosen to serve.

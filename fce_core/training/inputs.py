@@ -15,6 +15,7 @@ from fce_core.data.stain import StainReference
 from fce_core.models.factory import Architecture
 from fce_core.progress import progress
 from fce_core.recipes import Recipe
+from fce_core.spreading import evenly
 
 _LONGEST_ASPECT = 2
 _STAIN_REFERENCE_IMAGES = 128
@@ -39,7 +40,7 @@ def fit_preprocessing(
         std=architecture.config["std"],
     )
     if recipe.stain:
-        spread = paths[:: -(-len(paths) // _STAIN_REFERENCE_IMAGES)]
+        spread = paths[evenly(paths, _STAIN_REFERENCE_IMAGES)]
         batches = (preprocessing.colours(b, torch.device("cpu")) for b in canvas.read(spread, 8))
         preprocessing.stain = StainReference.fit(recipe.stain, batches)
     return preprocessing
