@@ -31,6 +31,8 @@ def serve(host: str, port: int, open_browser: bool = False) -> None:
         "pandas",
         *(f"dashboard.views.{name}" for name in TITLES),
         "fce_core.inference.predictor",
+        "fce_core.inference.engine",
+        "fce_core.models.factory",
     ):
         import_module(module)
     if open_browser:

@@ -2,14 +2,16 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
+from typing import Literal
 
 import torch
-from torch import Tensor, nn
 
 from fce_core.errors import FceError
 from fce_core.phrases import counted
+
+# Of prediction on a CPU. 'mixed' is float32 but for the large matrix products.
+Precision = Literal["float32", "mixed", "bfloat16"]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -34,25 +36,12 @@ def mixed_dtype(device: torch.device, precision: str) -> torch.dtype | None:
         return torch.bfloat16 if native else torch.float16
     if precision == "mixed":
         return torch.bfloat16
-    abilities = torch.cpu.get_capabilities()
-    native = device.type == "cpu" and any(abilities.get(a) for a in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if native else None
+    return torch.bfloat16 if device.type == "cpu" and has_bfloat16() else None
 
 
-def spare_slow_layers(network: nn.Module) -> None:
-    """Keep strided and wide depthwise convolutions out of bfloat16 on a CPU.
-
-    oneDNN has no fast bfloat16 backward pass for them: it takes 3 to 90 times as long as float32's.
-    """
-    for layer in network.modules():
-        is_depthwise = isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1
-        if is_depthwise and (layer.stride != (1, 1) or layer.kernel_size != (3, 3)):
-            layer.forward = partial(_in_float32, layer.forward)
-
-
-def _in_float32(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    with torch.autocast("cpu", enabled=False):
-        return forward(x.float()).to(x.dtype)
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies it natively. Where it is emulated, float32 is faster."""
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
 
 def device_name(device: torch.device) -> str:

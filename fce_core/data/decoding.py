@@ -1,9 +1,11 @@
 """The one decoder, shared by preparation, training and prediction."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 
@@ -54,7 +56,10 @@ def decode(source: Path | BinaryIO | Image.Image) -> Image.Image:
         image = source if isinstance(source, Image.Image) else Image.open(source, formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(f"at {image.width}×{image.height}, {over_limit}")
-        return _to_rgb(ImageOps.exif_transpose(image))
+        if image is source:
+            return _to_rgb(ImageOps.exif_transpose(image))
+        with image:
+            return _plain_png(image) or _to_rgb(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError as error:
         raise _too_large(over_limit) from error
     except UnidentifiedImageError as error:
@@ -67,6 +72,20 @@ def is_blank(image: Image.Image) -> bool:
     """Whether the image is one colour throughout."""
     coarse = image.reduce(max(1, min(image.size) // 48))
     return max(ImageStat.Stat(coarse).stddev) < _BLANK_DEVIATION
+
+
+def _plain_png(image: Any) -> Image.Image | None:
+    """libspng gives Pillow's pixels a quarter sooner. A fault is left for Pillow to name."""
+    if image.format != "PNG" or [tile.args for tile in image.tile] != ["RGB"]:
+        return None
+    image.fp.seek(0)
+    data = image.fp.read(MAX_FILE_BYTES)
+    # An orientation may follow the pixels, where Pillow has not looked yet.
+    metadata = repr(image.info).encode() + data[data.rfind(b"IDAT") :]
+    if not any(mark in metadata for mark in (b"exif", b"eXIf", b"xmp", b"transparency")):
+        with suppress(imagecodecs.SpngError):
+            return Image.fromarray(imagecodecs.spng_decode(data))
+    return None
 
 
 def _too_large(reason: str) -> ImageError:

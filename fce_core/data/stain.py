@@ -11,15 +11,10 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from fce_core.data import colour
+
 Method = Literal["reinhard", "macenko"]
 
-# Linear sRGB to CIE XYZ, each row divided by the D65 white point.
-_XYZ = torch.tensor(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-) / torch.tensor([[0.95047], [1.0], [1.08883]])
-# The cube roots of XYZ to CIELAB. L's offset of −16 cancels out in Reinhard's method.
-_LAB = torch.tensor([[0.0, 116, 0], [500, -500, 0], [0, 200, -200]])
-_FROM_XYZ, _FROM_LAB = _XYZ.inverse(), _LAB.inverse()
 # Haematoxylin and eosin in optical density (Ruifrok and Johnston, 2001), as columns.
 _USUAL_STAINS = torch.tensor([[0.651, 0.070], [0.701, 0.991], [0.290, 0.110]])
 
@@ -51,7 +46,7 @@ class StainReference(BaseModel):
     def apply(self, images: Tensor) -> Tensor:
         target = images.new_tensor(self.values)
         normalise = _reinhard if self.method == "reinhard" else _macenko
-        return normalise(images, target).clamp_(0.0, 1.0).view(images.shape)
+        return normalise(images, target).view(images.shape)
 
 
 def jitter_stains(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -63,7 +58,7 @@ def jitter_stains(images: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     mixing = stains @ torch.diag_embed(1 + scale) @ stains.inverse()
     offset = stains @ shift[:, :, None] / 4
     density = torch.baddbmm(offset.to(images), mixing.to(images), _to_density(images))
-    return _from_density(density).clamp_(0.0, 1.0).view(images.shape)
+    return _from_density(density).view(images.shape)
 
 
 def _reinhard(images: Tensor, target: Tensor) -> Tensor:
@@ -72,29 +67,35 @@ def _reinhard(images: Tensor, target: Tensor) -> Tensor:
     mean, deviation = _lab_statistics(lab).unbind(1)
     # The floor keeps a one-colour tile from being divided by zero or having its noise blown up.
     gain = target[1] / deviation.clamp(min=0.5)
-    lab = torch.addcmul((target[0] - mean * gain)[..., None], lab, gain[..., None])
-    roots = _FROM_LAB.to(lab) @ lab
-    xyz = torch.where(roots > 0.2068966, roots**3, (roots - 16 / 116) / 7.787)
-    linear = (_FROM_XYZ.to(lab) @ xyz).clamp_(1e-9, 1.0)
-    return torch.where(linear > 0.0031308, 1.055 * _power(linear, 1 / 2.4) - 0.055, 12.92 * linear)
+    offset = target[0] - mean * gain
+    if _has_kernel(lab):
+        from fce_core.kernels.colour import from_lab
+
+        from_lab(lab, gain, offset, rgb := torch.empty_like(lab))
+        return rgb
+    matched = torch.addcmul(offset[..., None], lab, gain[..., None])
+    return torch.stack(colour.from_lab(*matched.unbind(1)), dim=1)
 
 
 def _to_lab(images: Tensor) -> Tensor:
     rgb = images.flatten(2)
-    linear = torch.where(rgb > 0.04045, _power((rgb + 0.055) / 1.055, 2.4), rgb / 12.92)
-    xyz = _XYZ.to(rgb) @ linear
-    roots = torch.where(xyz > 0.008856, _power(xyz, 1 / 3), 7.787 * xyz + 16 / 116)
-    return _LAB.to(rgb) @ roots
+    if _has_kernel(rgb):
+        from fce_core.kernels.colour import to_lab
+
+        to_lab(rgb, lab := torch.empty(rgb.shape))
+        return lab
+    return torch.stack(colour.to_lab(*rgb.unbind(1)), dim=1)
 
 
-def _power(base: Tensor, exponent: float) -> Tensor:
-    """Several times faster than `pow` with a fractional exponent on a CPU."""
-    return base.log().mul_(exponent).exp_()
+def _has_kernel(images: Tensor) -> bool:
+    is_usual = images.is_cpu and images.dtype == torch.float32 and images.shape[2] >= 16
+    return is_usual and not torch.compiler.is_exporting()
 
 
 def _lab_statistics(lab: Tensor) -> Tensor:
     mean = lab.mean(dim=2, keepdim=True)
-    return torch.stack([mean[..., 0], (lab - mean).square_().mean(dim=2).sqrt()], dim=1)
+    deviation = torch.linalg.vector_norm(lab - mean, dim=2) / lab.shape[2] ** 0.5
+    return torch.stack([mean[..., 0], deviation], dim=1)
 
 
 def _macenko(images: Tensor, target: Tensor) -> Tensor:
@@ -133,4 +134,4 @@ def _to_density(images: Tensor) -> Tensor:
 
 
 def _from_density(density: Tensor) -> Tensor:
-    return ((-density).exp() * 256 - 1) / 255
+    return (-density).exp_().mul_(256 / 255).sub_(1 / 255).clamp_(0.0, 1.0)

@@ -20,21 +20,24 @@ REASONS: dict[Check, str] = {
 }
 
 _SIDE = 128  # pixels are averaged down to about this, which removes sensor noise
+_COLOURS = 8000  # about so many pixels are enough to judge the colours by
 _BLACK = 40  # darker than any stain: the surround of an eyepiece, or a photograph's shadows
 
 
 def failed_checks(image: Image.Image) -> list[Check]:
     """Empty for what may be tissue."""
-    rgb = np.asarray(image.reduce(max(1, min(image.size) // _SIDE)), dtype=np.float32)
-    lit = rgb[rgb.max(axis=2) > _BLACK]
-    if min(image.size) < 16 or len(lit) < 100:
+    small = np.asarray(image.reduce(max(1, min(image.size) // _SIDE)))
+    rgb = np.ascontiguousarray(small.transpose(2, 0, 1), np.float32)
+    pixels = rgb.reshape(3, -1)[:, :: rgb[0].size // _COLOURS | 1]
+    lit = pixels.compress(pixels.max(axis=0) > _BLACK, axis=1)
+    if min(image.size) < 16 or lit.shape[1] < 100:
         return ["detail"]
-    grey = rgb @ np.full(3, 1 / 3, np.float32)
+    grey = rgb.mean(axis=0)
     across, down = np.diff(grey, axis=1)[:-1], np.diff(grey, axis=0)[:, :-1]
     failed: dict[Check, bool] = {
-        "detail": (np.hypot(across, down) > 4).mean() < 0.03,
+        "detail": (across * across + down * down > 4**2).mean() < 0.03,
         "noise": _roughness(image) > 0.9,
-        "colour": lit.size < 0.4 * rgb.size or _stained_share(lit) < 0.5,
+        "colour": lit.size < 0.4 * pixels.size or _stained_share(lit) < 0.5,
         "one_ink": _second_colour(lit) < 0.02,
         "lines": _alignment(across, down) > 0.35,
     }
@@ -54,13 +57,13 @@ def _stained_share(pixels: NDArray) -> float:
     Both stains absorb green. A lamp's tint can hide that, so the colours are also judged against
     the brightest pixels, if those are pale enough to be glass.
     """
-    brightness = pixels.sum(axis=1)
-    bottom, top = np.quantile(brightness, [0.01, 0.95])
-    darker = pixels[brightness <= bottom + 0.6 * (top - bottom)]
-    glass = pixels[brightness >= top].mean(axis=0)
+    brightness = pixels.sum(axis=0)
+    bottom, top = np.sort(brightness)[[len(brightness) // 100, len(brightness) * 95 // 100]]
+    darker = pixels.compress(brightness <= bottom + 0.6 * (top - bottom), axis=1)
+    glass = pixels.compress(brightness >= top, axis=1).mean(axis=1, keepdims=True)
     shares = []
     for white in [255, glass] if glass.min() > 0.6 * glass.max() else [255]:
-        red, green, blue = np.log(darker * (255 / white) + 8).T
+        red, green, blue = np.log(darker * (255 / white) + 8)
         hue = (blue > green) & (green - red < 0.6 * (blue - green))
         shares.append((hue & (np.maximum(red, blue) - green > 0.03)).mean())
     return float(max(shares))
@@ -68,7 +71,9 @@ def _stained_share(pixels: NDArray) -> float:
 
 def _second_colour(pixels: NDArray) -> float:
     """The colours' spread off their main axis, over that along it. Ink on paper has none."""
-    _, second, first = np.linalg.eigvalsh(np.cov(pixels.T)).clip(0) ** 0.5
+    centred = pixels - pixels.mean(axis=1, keepdims=True, dtype=np.float64)
+    covariance = np.einsum("in,jn->ij", centred, centred) / pixels.shape[1]
+    _, second, first = np.linalg.eigvalsh(covariance).clip(0) ** 0.5
     return float(second / (first + 1e-3))
 
 

@@ -10,7 +10,10 @@ _PATIENTS_TO_RAISE = 20
 
 def tempered(probabilities: NDArray, temperature: float) -> NDArray:
     """Flatter above a temperature of 1 and sharper below, with the classes in the same order."""
-    logits = np.log(probabilities + FLOOR) / temperature
+    return softmax(np.log(probabilities + FLOOR) / temperature)
+
+
+def softmax(logits: NDArray) -> NDArray:
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 

@@ -8,20 +8,24 @@ import json
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
 from pydantic import BaseModel, Field, ValidationError
-from sklearn.pipeline import Pipeline
 
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.tissue import Check
+from fce_core.devices import Precision
 from fce_core.errors import FceError
 from fce_core.fingerprint import file_digest
-from fce_core.models.factory import Architecture, build
-from fce_core.models.network import Network
+from fce_core.models.architecture import Architecture
+
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+    from fce_core.models.network import Network
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
@@ -80,6 +84,7 @@ class Bundle(BaseModel):
     synthetic: bool
     close_call: float
     checks: list[Check] = list(get_args(Check))  # those that an image must pass as tissue
+    precision: Precision = "float32"  # for the served head, on a CPU with bfloat16
     members: list[Member]
 
     @property
@@ -103,17 +108,25 @@ class Bundle(BaseModel):
             raise _damaged(path) from error
 
 
-def save_network(network: Network, scratch: Path) -> Path:
+def save_network(network: "Network", scratch: Path) -> Path:
     """Write the weights under `scratch`, with the name that they have in a bundle."""
     state = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
     safetensors.torch.save_file(state, path := scratch / "new.safetensors")
     return _named_by_content(path)
 
 
-def load_network(member: Member, locate: Locate) -> Network:
+def load_network(member: Member, locate: Locate) -> "Network":
+    from fce_core.models.factory import build  # timm takes seconds, which a cached engine spares
+
     network = build(member.architecture)
     network.load_state_dict(safetensors.torch.load_file(_verified(locate, member.weights)))
     return network
+
+
+def load_classifier(member: Member, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
+    """The weight and the bias of the network's own head."""
+    with safetensors.safe_open(_verified(locate, member.weights), "numpy") as file:
+        return file.get_tensor("classifier.weight"), file.get_tensor("classifier.bias")
 
 
 def save_arrays(arrays: dict[str, np.ndarray], scratch: Path) -> Path:
@@ -126,14 +139,14 @@ def load_arrays(name: str, locate: Locate) -> dict[str, np.ndarray]:
     return safetensors.numpy.load_file(_verified(locate, name))
 
 
-def save_head(head: Pipeline, scratch: Path) -> Path:
+def save_head(head: "Pipeline", scratch: Path) -> Path:
     import skops.io  # takes a second, which a network's own head need not wait for
 
     skops.io.dump(head, path := scratch / "new.skops", compression=zipfile.ZIP_STORED)
     return _named_by_content(path)
 
 
-def load_head(member: Member, name: str, locate: Locate) -> Pipeline:
+def load_head(member: Member, name: str, locate: Locate) -> "Pipeline":
     import skops.io
 
     path = _verified(locate, member.heads[name])

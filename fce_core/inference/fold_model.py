@@ -1,32 +1,31 @@
 """One fold's network and heads, loaded from a bundle as they are needed."""
 
-from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 
 from fce_core.errors import FceError
-from fce_core.evaluation.calibration import tempered, threshold_for
-from fce_core.inference.bundle import Locate, Member, load_arrays, load_head
+from fce_core.evaluation.calibration import softmax, tempered, threshold_for
+from fce_core.inference.bundle import Locate, Member, load_arrays, load_classifier, load_head
 from fce_core.inference.features import FeatureExtractor
 from fce_core.inference.neighbours import Neighbours
 from fce_core.recipes.recipe import SMOOTH_HEADS
 
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
 
 class FoldModel:
-    def __init__(
-        self, member: Member, locate: Locate, load: Callable[[Member], FeatureExtractor]
-    ) -> None:
-        self.member = member
-        self._locate, self._load = locate, load
+    def __init__(self, member: Member, locate: Locate, extractor: FeatureExtractor) -> None:
+        self.member, self.extractor = member, extractor
+        self._locate = locate
         self._heads: dict[str, Pipeline] = {}
 
     @cached_property
-    def extractor(self) -> FeatureExtractor:
-        return self._load(self.member)
+    def _classifier(self) -> tuple[NDArray, NDArray]:
+        return load_classifier(self.member, self._locate)
 
     @cached_property
     def neighbours(self) -> Neighbours | None:
@@ -34,7 +33,7 @@ class FoldModel:
         name = self.member.neighbours
         return Neighbours(**load_arrays(name, self._locate)) if name else None
 
-    def hybrid(self, name: str) -> Pipeline:
+    def hybrid(self, name: str) -> "Pipeline":
         if name not in self.member.heads:
             raise FceError("This run's heads are not fitted yet. Finish it with `fce resume`.")
         if name not in self._heads:
@@ -44,8 +43,8 @@ class FoldModel:
     def uncalibrated(self, features: NDArray, head: str | None = None) -> NDArray:
         head = head or self.member.head
         if head == "network" and self.member.architecture.num_classes:
-            logits = self.extractor.network.classifier(torch.from_numpy(features))
-            return logits.double().softmax(dim=1).numpy()
+            weight, bias = self._classifier
+            return softmax(np.einsum("nd,cd->nc", features.astype(np.float64), weight) + bias)
         return self.hybrid(head).predict_proba(features.astype(np.float64))
 
     def probabilities(self, features: NDArray, head: str | None = None) -> NDArray:

@@ -1,10 +1,12 @@
 """The training images in feature space: which are most like an image, and whether any is near."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from sklearn.metrics import euclidean_distances
+from torch import Tensor
 
 _MOST_IMAGES = 4000
 _USUAL_SHARE = 0.99
@@ -29,7 +31,7 @@ class Neighbours:
         mean, deviation = features.mean(axis=0), features.std(axis=0)
         scale = np.maximum(deviation, deviation.mean() / 10 + 1e-12)
         points = ((features[rows] - mean) / scale).astype(np.float32)
-        distances = euclidean_distances(points)
+        distances = torch.cdist(*[torch.from_numpy(points)] * 2).numpy()
         distances[groups[rows, None] == groups[rows]] = np.inf
         usual = np.quantile(distances.min(axis=1), [_USUAL_SHARE], method="higher")
         names = np.array([list(bytes.fromhex(digests[row])) for row in rows], dtype=np.uint8)
@@ -38,4 +40,12 @@ class Neighbours:
     def distances(self, features: NDArray) -> NDArray:
         """(images, training images), where 1 is the usual limit."""
         points = ((features - self.mean) / self.scale).astype(np.float32)
-        return euclidean_distances(points, self.points.astype(np.float32)) / (self.usual + 1e-12)
+        known, squares = self._known
+        products = (torch.from_numpy(points) @ known.T).numpy()
+        own = np.square(points).sum(axis=1, keepdims=True)
+        return np.sqrt((own + squares - 2 * products).clip(0)) / (self.usual + 1e-12)
+
+    @cached_property
+    def _known(self) -> tuple[Tensor, NDArray]:
+        points = self.points.astype(np.float32)
+        return torch.from_numpy(points), np.square(points).sum(axis=1)

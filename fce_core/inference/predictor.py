@@ -1,8 +1,6 @@
 """Predicting with a bundle. Evaluation, the command, the flow and the pages all use this."""
 
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -12,18 +10,18 @@ from PIL import Image
 
 from fce_core.data import tissue
 from fce_core.data.decoding import ImageError, decode, is_blank
-from fce_core.devices import choose_device
+from fce_core.devices import Precision, choose_device, has_bfloat16
 from fce_core.errors import FceError
 from fce_core.inference.answers import Prediction, Rule
-from fce_core.inference.bundle import Bundle, Locate, Member, load_network
+from fce_core.inference.bundle import Bundle, Locate, Member
 from fce_core.inference.explaining import Explanation, Similar, heat_map
-from fce_core.inference.features import FeatureExtractor
+from fce_core.inference.features import FeatureExtractor, images_at_once
 from fce_core.inference.fold_model import FoldModel
 from fce_core.inference.inputs import Input, Source, name_of, sources
 from fce_core.phrases import counted, suggest
 from fce_core.progress import progress
+from fce_core.threads import in_batches
 
-_IMAGES_AT_ONCE = 32
 _SIMILAR_IMAGES = 4
 
 
@@ -41,7 +39,7 @@ class Predictor:
         self.locate = locate
         self.device = choose_device(device)
         self._extractors: dict[tuple[str, str], FeatureExtractor] = {}
-        self.folds = [FoldModel(member, locate, self._extractor) for member in self.bundle.members]
+        self.folds = [FoldModel(m, locate, self._extractor(m)) for m in self.bundle.members]
 
     @property
     def classes(self) -> list[str]:
@@ -65,12 +63,8 @@ class Predictor:
         """
         rule, inputs = self.rule(head, sensitivity), list(sources(images))
         answers: list[Prediction] = []
-        with (
-            ThreadPoolExecutor(os.cpu_count()) as pool,
-            progress("Predicting", len(inputs)) as report,
-        ):
-            for start in range(0, len(inputs), _IMAGES_AT_ONCE):
-                batch = list(pool.map(self._admit, inputs[start : start + _IMAGES_AT_ONCE]))
+        with progress("Predicting", len(inputs)) as report:
+            for batch in in_batches(self._admit, inputs, images_at_once()):
                 usable = [item for item in batch if isinstance(item, _Tissue)]
                 found = iter(self._classify(usable, rule, head)[0] if usable else ())
                 answers += [next(found) if isinstance(item, _Tissue) else item for item in batch]
@@ -117,12 +111,19 @@ class Predictor:
         return alone
 
     def warm_up(self) -> None:
-        """Load now what the first prediction would."""
+        """Load now what the first prediction and its heat map would."""
         for fold in self.folds:
-            if "extractor" not in vars(fold):
+            if "network" not in vars(fold.extractor):
+                fold.extractor.on(self.device)
                 canvas = fold.member.preprocessing.canvas
                 grey = np.full((1, canvas.height, canvas.width, 3), 128, np.uint8)
-                fold.probabilities(fold.extractor(grey, self.device))
+                fold.probabilities(fold.extractor(grey, self.device, self.precision()))
+
+    def precision(self, head: str | None = None) -> Precision:
+        """The bundle's where it is faster and was checked, and otherwise float32."""
+        is_served = all(head in (None, member.head) for member in self.bundle.members)
+        is_faster = self.device.type == "cpu" and has_bfloat16()
+        return self.bundle.precision if is_served and is_faster else "float32"
 
     def probabilities(self, features: Sequence[NDArray], head: str | None = None) -> NDArray:
         """(N, classes), from each fold's features."""
@@ -155,8 +156,7 @@ class Predictor:
         """The folds of a frozen backbone share theirs."""
         key = (member.weights, member.preprocessing.model_dump_json())
         if key not in self._extractors:
-            network = load_network(member, self.locate)
-            self._extractors[key] = FeatureExtractor(network, member.preprocessing)
+            self._extractors[key] = FeatureExtractor(member, self.locate)
         return self._extractors[key]
 
     def _admit(self, source: Source) -> _Tissue | Prediction:
@@ -182,7 +182,8 @@ class Predictor:
     ) -> tuple[list[Prediction], list[NDArray]]:
         """The answers, and each fold's distances from these images to its training images."""
         batches = {f.extractor: [i.canvases[n] for i in images] for n, f in enumerate(self.folds)}
-        found = {own: own(np.stack(batch), self.device) for own, batch in batches.items()}
+        precision = self.precision(head)
+        found = {own: own(np.stack(b), self.device, precision) for own, b in batches.items()}
         features = [found[fold.extractor] for fold in self.folds]
         distances = [
             fold.neighbours.distances(own)

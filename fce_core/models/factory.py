@@ -8,12 +8,12 @@ from typing import Any
 
 import timm
 import torch
-from pydantic import BaseModel
 from timm.models import parse_model_name, resolve_model_input_args
 from torch import nn
 
 from fce_core.errors import FceError
 from fce_core.models import ecsanet, fce_efficientnet
+from fce_core.models.architecture import Architecture
 from fce_core.models.network import Network
 from fce_core.phrases import suggest
 
@@ -22,27 +22,6 @@ _OWN_BACKBONES = {"fce_efficientnet_b0": fce_efficientnet.BACKBONE, "ecsanet": e
 # timm warns of the classifier weights that we leave out on purpose, and the hub of having no token.
 logging.getLogger("timm").setLevel(logging.ERROR)
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-
-
-class Architecture(BaseModel):
-    """All that it takes to build a network again, with no model hub."""
-
-    name: str
-    num_classes: int
-    attention: str = "multiscale_ela"
-    keep_se: bool = False
-    backbone: str  # timm's name for the architecture
-    config: dict[str, Any]  # timm's description of the pretrained weights
-    arguments: dict[str, Any]
-
-    @property
-    def has_fixed_size(self) -> bool:
-        return bool(self.config.get("fixed_input_size"))
-
-    def sized(self, height: int, width: int) -> "Architecture":
-        """For inputs of this size, which a vision transformer must know in advance."""
-        size = {"img_size": [height, width]} if self.has_fixed_size else {}
-        return self.model_copy(update={"arguments": self.arguments | size})
 
 
 def create_model(

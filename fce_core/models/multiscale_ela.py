@@ -13,7 +13,7 @@ REDUCTION = 16
 
 
 class StripEncoder(nn.Module):
-    """Depthwise convolutions at three scales, normalised and mixed: (B, C, L) → (B, L, C)."""
+    """Depthwise convolutions at three scales, normalised and mixed: (B, L, C) → (B, L, C)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -26,8 +26,12 @@ class StripEncoder(nn.Module):
         self.mix = nn.Linear(len(KERNELS) * channels, channels)
 
     def forward(self, strip: Tensor) -> Tensor:
-        scales = [n(conv(strip)) for conv, n in zip(self.convolutions, self.norms, strict=True)]
-        return self.mix(torch.cat(scales, dim=1).transpose(1, 2))
+        # With a height of 1, GroupNorm reads the channels where they lie, and copies nothing.
+        scales = [
+            norm(convolution(strip.transpose(1, 2))[:, :, None])[:, :, 0].transpose(1, 2)
+            for convolution, norm in zip(self.convolutions, self.norms, strict=True)
+        ]
+        return self.mix(torch.cat(scales, dim=2))
 
 
 class MultiscaleELA(nn.Module):
@@ -49,10 +53,12 @@ class MultiscaleELA(nn.Module):
             nn.init.zeros_(self.rows.mix.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = self.rows(x.mean(dim=3))
-        columns = self.columns(x.mean(dim=2))
+        rows, columns = self.factors(x.mean(dim=3).transpose(1, 2), x.mean(dim=2).transpose(1, 2))
+        return torch.addcmul(x, x, (rows[:, :, None] * columns[:, None]).permute(0, 3, 1, 2))
+
+    def factors(self, row_means: Tensor, column_means: Tensor) -> tuple[Tensor, Tensor]:
+        """`Xh × gate` (B, H, C) and `Xw` (B, W, C), from means of those shapes."""
+        rows, columns = self.rows(row_means), self.columns(column_means)
         # The mean of an outer product is the product of the means.
         pooled = rows.mean(dim=1) * columns.mean(dim=1)
-        gate = self.excite(F.relu(self.squeeze(pooled))).sigmoid()
-        attention = (rows * gate[:, None])[:, :, None] * columns[:, None]
-        return torch.addcmul(x, x, attention.permute(0, 3, 1, 2))
+        return rows * self.excite(F.relu(self.squeeze(pooled))).sigmoid()[:, None], columns

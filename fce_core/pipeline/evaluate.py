@@ -1,13 +1,16 @@
 """Scoring a run's bundle: on its own test split, or on another dataset."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from fce_core.data.groups import unit_of
 from fce_core.data.samples import Sample, folded
 from fce_core.data.tasks import classes_of, select
+from fce_core.devices import Precision
 from fce_core.errors import FceError
 from fce_core.evaluation.calibration import decisive
 from fce_core.evaluation.predictions import SERVED, Predictions
@@ -39,17 +42,24 @@ def evaluate_run(store: Store, run_id: str) -> None:
     model, split = model_of(store, run, run.recipe["device"]), load_split(store, run.split_id)
     with runs.working_on(store, run.id, then="finished"):
         tests = [split.rows(fold + 1, "test") for fold in range(split.plan.folds)]
-        features = [
-            stored_features(store, model, index + 1, split.samples)[rows]
-            for index, rows in enumerate(tests)
-        ]
+
+        @cache
+        def features(precision: Precision) -> list[NDArray]:
+            found = []
+            for fold, rows in enumerate(tests, start=1):
+                if precision == "float32":  # stored for all images when the heads were fitted
+                    found.append(stored_features(store, model, fold, split.samples)[rows])
+                else:
+                    own = [split.samples[row] for row in rows]
+                    found.append(stored_features(store, model, fold, own, precision))
+            return found
+
         samples = [split.samples[row] for row in np.concatenate(tests)]
         folds = np.repeat(np.arange(len(tests)) + 1, list(map(len, tests)))
         by_head = {}
         for name, head in _heads(model).items():
-            parts = [
-                f.probabilities(own, head) for f, own in zip(model.folds, features, strict=True)
-            ]
+            pairs = zip(model.folds, features(model.precision(head)), strict=True)
+            parts = [fold.probabilities(own, head) for fold, own in pairs]
             scores = [
                 decisive(own, model.bundle.positive, fold.threshold(head))
                 for fold, own in zip(model.folds, parts, strict=True)
@@ -103,9 +113,9 @@ def predict_samples(
 ) -> dict[str, Predictions]:
     """What the whole bundle answers, by head."""
     folds = range(1, len(model.bundle.members) + 1)
-    features = [stored_features(store, model, fold, samples) for fold in folds]
     by_head, ones = {}, np.ones(len(samples), dtype=int)
     for name, head in (_heads(model) if every_head else {SERVED: None}).items():
+        features = [stored_features(store, model, f, samples, model.precision(head)) for f in folds]
         own = model.probabilities(features, head)
         by_head[name] = Predictions(model.classes, samples, ones, own, model.rule(head).scores(own))
     return by_head

@@ -1,6 +1,6 @@
 """Fitting a trained run's hybrid heads, and all else that prediction learns from the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
@@ -13,6 +13,7 @@ from fce_core.data.groups import unit_of
 from fce_core.data.splits import Split
 from fce_core.inference.bundle import save_arrays, save_head
 from fce_core.inference.neighbours import Neighbours
+from fce_core.inference.precision import IMAGES_TO_COMPARE, quickest_precision
 from fce_core.inference.predictor import Predictor
 from fce_core.pipeline.models import model_of, save_bundle, stored_features
 from fce_core.pipeline.start import run_fingerprint
@@ -40,7 +41,10 @@ def fit_hybrids(store: Store, run_id: str, grid_search: bool | None = None) -> N
     with runs.working_on(store, run.id, then="trained"):
         for fold in range(1, recipe.folds + 1):
             _fit_fold(store, model, recipe, split, fold)
-        model.bundle.checks = _checks_that_suit(store, split)
+        model.bundle.checks = _checks_that_suit(_some_images(store, split, _IMAGES_TO_CHECK))
+        model.bundle.precision = quickest_precision(
+            model, _some_images(store, split, IMAGES_TO_COMPARE)
+        )
         save_bundle(store, model.bundle)
         fingerprint = run_fingerprint(run.split_id, recipe)
         runs.update_run(store, run.id, recipe=recipe.model_dump(), fingerprint=fingerprint)
@@ -80,10 +84,13 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
     member.neighbours = keep(save_arrays, vars(neighbours))
 
 
-def _checks_that_suit(store: Store, split: Split) -> list[tissue.Check]:
-    """A model of grey or immunostained images must not reject their like."""
+def _some_images(store: Store, split: Split, count: int) -> Sequence[Path]:
     rows = split.rows(1, "train")
-    spread = [split.samples[row] for row in rows[evenly(rows, _IMAGES_TO_CHECK)]]
-    failed = [tissue.failed_checks(decode(path)) for path in image_paths(store, spread)]
+    return image_paths(store, [split.samples[row] for row in rows[evenly(rows, count)]])
+
+
+def _checks_that_suit(paths: Sequence[Path]) -> list[tissue.Check]:
+    """A model of grey or immunostained images must not reject their like."""
+    failed = [tissue.failed_checks(decode(path)) for path in paths]
     shares = {check: np.mean([check in own for own in failed]) for check in get_args(tissue.Check)}
     return [check for check, share in shares.items() if share <= _MOST_FAILING]

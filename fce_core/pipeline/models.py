@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fce_core.data.samples import Sample
 from fce_core.device_locks import reserved
+from fce_core.devices import Precision
 from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.inference.bundle import Bundle
@@ -44,7 +45,11 @@ def save_bundle(store: Store, bundle: Bundle) -> None:
 
 
 def stored_features(
-    store: Store, model: Predictor, fold: int, samples: Sequence[Sample]
+    store: Store,
+    model: Predictor,
+    fold: int,
+    samples: Sequence[Sample],
+    precision: Precision = "float32",
 ) -> NDArray:
     """(N, D), extracted once for all heads.
 
@@ -53,10 +58,12 @@ def stored_features(
     """
     member = model.bundle.members[fold - 1]
     digests = [sample.digest for sample in samples]
-    key = f"features/{member.weights[:16]}/{fingerprint(member.preprocessing, digests)}.npy"
+    name = fingerprint(member.preprocessing, digests, precision)
+    key = f"features/{member.weights[:16]}/{name}.npy"
     if not store.artifacts.exists(key):
         with reserved(str(model.device)) as (device,):
-            features = model.folds[fold - 1].extractor.read(image_paths(store, samples), device)
+            extractor = model.folds[fold - 1].extractor
+            features = extractor.read(image_paths(store, samples), device, precision)
         with store.artifacts.writing(key) as draft:
             np.save(draft, features)
     return np.load(store.artifacts.path(key), allow_pickle=False)

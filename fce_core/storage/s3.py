@@ -11,13 +11,13 @@ import urllib3
 from minio import Minio, S3Error
 from minio.error import MinioException
 
+from fce_core.cache import Cache
 from fce_core.data.archives import safe_target
 from fce_core.errors import FceError, Unreachable
 from fce_core.fingerprint import file_digest
 from fce_core.progress import progress
 from fce_core.settings import Settings
 from fce_core.storage.artifacts import Artifacts, digest_in
-from fce_core.storage.cache import Cache
 
 _DIGEST_HEADER = "x-amz-meta-sha256"
 _CONNECTIONS = 16

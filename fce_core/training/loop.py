@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -16,7 +17,7 @@ from fce_core.data.augmentation import Augmentation
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.samples import Sample
 from fce_core.data.sampling import Batch, draw_epoch
-from fce_core.devices import mixed_dtype, spare_slow_layers
+from fce_core.devices import mixed_dtype
 from fce_core.errors import FceError
 from fce_core.inference.features import batch_size_for
 from fce_core.models.network import Network
@@ -65,8 +66,6 @@ class Trainer:
         classes = len(np.unique(training.targets))
         self.loss = make_loss(recipe, torch.from_numpy(training.targets[drawn]), classes).to(device)
         self.dtype = mixed_dtype(device, recipe.precision)
-        if self.dtype and device.type == "cpu":
-            spare_slow_layers(network)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.optimizer = make_optimizer(network, recipe)
         self.scheduler = make_scheduler(self.optimizer, recipe, len(self._batches(0)))
@@ -76,7 +75,8 @@ class Trainer:
         """Train until the recipe says to stop, and leave the network with its best weights."""
         torch.backends.cudnn.deterministic = True
         while not self.is_done():
-            self.history.append(epoch := self._epoch(len(self.history) + 1))
+            with self._kernels():
+                self.history.append(epoch := self._epoch(len(self.history) + 1))
             if epoch is best_epoch(self.history):
                 state = self.network.state_dict()
                 self._best_weights = {k: v.to("cpu", copy=True) for k, v in state.items()}
@@ -109,6 +109,16 @@ class Trainer:
         return {
             name: getattr(self, name) for name in ("network", "optimizer", "scheduler", "scaler")
         }
+
+    def _kernels(self) -> AbstractContextManager[None]:
+        if self.device.type != "cpu":
+            return nullcontext()
+        from fce_core.kernels.layers import fused  # a GPU has no use for Numba
+
+        return fused(self.network)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None)
 
     def _has_converged(self) -> bool:
         stale = len(self.history) - best_epoch(self.history).epoch
@@ -166,7 +176,7 @@ class Trainer:
         rows = batch.rows[share]
         images = self.preprocessing.colours(self.training.canvases[rows], self.device)
         images = self.augment(images, torch.from_numpy(batch.mixed), generator, share)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+        with self._autocast():
             logits = self.shared(self.preprocessing.standardise(images))
         loss = self.loss(logits, torch.from_numpy(self.training.targets[rows]).to(self.device))
         _require_finite(loss, number, self.recipe)
@@ -185,7 +195,10 @@ class Trainer:
         canvases, size = self.validation.canvases, batch_size_for(self.preprocessing, self.device)
         own = canvases[self.team.share(len(canvases))]
         batches = (np.array(own[i : i + size]) for i in range(0, len(own), size))
-        logits = [self.network(self.preprocessing(batch, self.device)) for batch in batches]
+        logits = []
+        for images in (self.preprocessing(batch, self.device) for batch in batches):
+            with self._autocast():
+                logits.append(self.network(images).float())
         return self.team.gather([torch.cat(logits) if logits else torch.empty(0)])
 
     def _scores(

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
 from dashboard.navigation import TITLES
 from fce_core.errors import FceError
@@ -20,6 +21,8 @@ from tests.making import TINY
 from tests.running import finish, finished, started
 
 MARKUP = "**x** [a](b) <i>c</i> :red[d] $e$"
+
+expect.set_options(timeout=90_000)
 
 
 @contextmanager
@@ -65,22 +68,29 @@ def site(shared_data, drawn, tmp_path_factory):
 
 
 def settled(page):
-    """The page's text, once its script has run with no error."""
+    """The page's text, once its script has run with no error and the browser has drawn it all."""
     page.locator("[data-testid=stApp][data-test-script-state=notRunning]").wait_for()
+    expect(page.locator("[data-testid=stSkeleton]:visible")).to_have_count(0)
     assert page.locator("[data-testid=stException]").count() == 0
     return page.locator("[data-testid=stMain]").inner_text()
+
+
+def shows(page, *texts):
+    """Each kind of element is loaded by a script of its own, so one may be drawn after the next."""
+    for text in texts:
+        expect(page.locator("[data-testid=stMain]")).to_contain_text(text, use_inner_text=True)
+    settled(page)
 
 
 def tab(page, name, expected):
     page.get_by_role("tab", name=name).click()
     page.get_by_text(expected).locator("visible=true").first.wait_for()
-    return settled(page)
+    settled(page)
 
 
 def test_runs_shows_progress_and_the_cause_of_a_failure(page, site):
     page.goto(site.url)
-    page.get_by_text("the loss became NaN").wait_for()
-    assert "(waiting) is queued" in settled(page)
+    shows(page, "the loss became NaN", "(waiting) is queued")
     page.get_by_role("textbox", name="Search").fill("breakhis")
     page.keyboard.press("Enter")
     page.get_by_text("2 runs.").wait_for()
@@ -93,17 +103,10 @@ def test_runs_shows_progress_and_the_cause_of_a_failure(page, site):
 def test_two_runs_are_compared_and_a_link_reopens_the_view(page, site):
     first, second = site.runs
     page.goto(f"{site.url}/compare")
-    page.get_by_text("What differs").wait_for()
-    assert page.url.endswith(f"compare?run={first}&run={second}")
+    page.wait_for_url(lambda url: url.endswith(f"compare?run={first}&run={second}"))
     page.goto(f"{site.url}/compare?run={second}&run={first}")
-    page.get_by_text(f"{first} minus {second}").wait_for()
-    text = settled(page)
-    assert (
-        "cannot tell" in text
-        and "new patients" in text
-        and re.search(r"head\s+lda\s+logistic", text)
-    )
-    assert MARKUP in text
+    shows(page, f"{first} minus {second}", "cannot tell", "new patients", MARKUP)
+    shows(page, re.compile(r"head\s+lda\s+logistic"))
     tab(page, "Curves", "ROC")
     tab(page, "By magnification", "Balanced accuracy by head")
     tab(page, "Where they disagree", "disagree on")
@@ -114,7 +117,8 @@ def test_a_run_has_its_patients_its_mistakes_and_its_report(page, site):
     page.goto(f"{site.url}/run?run={site.runs[0]}")
     page.get_by_text("Protocol: new patients").wait_for()
     tab(page, "By class", "By magnification")
-    assert "14-" in tab(page, "By patient", "Images right")
+    tab(page, "By patient", "Images right")
+    shows(page, "14-")
     tab(page, "Mistakes", ", called ")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the report").click()
@@ -135,13 +139,9 @@ def test_a_real_image_is_answered_as_in_python_and_is_not_kept(page, site, share
     (expected,) = model_of(site.store, default_run(site.store)).predict(image)
     before = set(site.store.home.parent.rglob("*"))
     upload(page, site, image)
-    page.get_by_text("The most similar training images").wait_for()
-    text = settled(page)
-    assert f"{expected.label} ({expected.probabilities[expected.label]:.0%})" in text
-    assert (
-        "breakhis-sample@champion" in text
-        and page.locator("[data-testid=stImage] img").count() == 6
-    )
+    answer = f"{expected.label} ({expected.probabilities[expected.label]:.0%})"
+    shows(page, answer, "breakhis-sample@champion", "The most similar training images")
+    expect(page.locator("[data-testid=stImage] img")).to_have_count(6)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download as CSV").click()
     assert f"{image.name},{expected.status},{expected.label}," in download.value.path().read_text()
@@ -156,7 +156,7 @@ def test_two_models_answer_an_example_side_by_side(page, site):
     page.get_by_role("combobox", name="example").click()
     page.get_by_role("option", name="SOB_").first.click()
     page.get_by_role("button", name="Download as CSV").nth(1).wait_for()
-    assert settled(page).count("Yellow spoke for the answer") == 2
+    expect(page.get_by_text("Yellow spoke for the answer")).to_have_count(2)
 
 
 def test_a_broken_file_gets_a_message_and_stops_nothing(page, site, shared_data, tmp_path):
@@ -166,7 +166,7 @@ def test_a_broken_file_gets_a_message_and_stops_nothing(page, site, shared_data,
     page.get_by_text("cut off.png: cannot be read").wait_for()
     page.get_by_text("All from one patient").click()
     page.get_by_text(re.compile(r"of 2 images for \w+, and 1 not classified")).wait_for()
-    assert "truncated" in settled(page)
+    shows(page, "truncated")
 
 
 def test_data_and_studies(page, site):
@@ -176,7 +176,7 @@ def test_data_and_studies(page, site):
     tab(page, "Stain normalisation", "Macenko")
     page.goto(f"{site.url}/studies")
     page.get_by_role("button", name="Download as LaTeX").wait_for()
-    assert "Balanced accuracy" in settled(page)
+    shows(page, "Balanced accuracy")
 
 
 def test_a_version_is_promoted_and_rolled_back(page, site):
@@ -209,7 +209,7 @@ def test_plain_streamlit_is_as_safe_and_an_empty_store_names_a_command(page, tmp
         for name in TITLES:
             page.goto(address(url, name))
             page.locator("[data-testid=stAlert] code").first.wait_for()
-            assert "fce " in settled(page)
+            shows(page, "fce ")
 
 
 def test_the_password_comes_before_every_page_and_a_store_that_is_down_is_named(page, tmp_path):

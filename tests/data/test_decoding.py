@@ -114,3 +114,13 @@ def test_noisy_glass_is_blank_and_tissue_is_not():
     glass = np.random.default_rng(0).normal(235, 4, (460, 700, 3)).clip(0, 255).astype(np.uint8)
     assert is_blank(Image.fromarray(glass))
     assert not is_blank(IMAGE)
+
+
+def test_a_plain_png_has_pillows_pixels_and_a_late_orientation_is_obeyed(tmp_path):
+    (image := tissue()).save(path := tmp_path / "plain.png")
+    assert decode(path).tobytes() == image.tobytes()
+    (exif := Image.Exif())[0x0112] = 6
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    late = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    path.write_bytes(path.read_bytes()[:-12] + late + path.read_bytes()[-12:])
+    assert decode(path).size == image.size[::-1]

@@ -72,3 +72,11 @@ def test_jitter_changes_one_stain_and_leaves_the_other():
     )
     torch.testing.assert_close(more_haematoxylin, eosin_only[0], atol=5e-3, rtol=0)
     torch.testing.assert_close(more_eosin, eosin_only[0] ** 1.5, atol=5e-3, rtol=0)
+
+
+def test_the_cpu_kernel_gives_what_the_formulas_give_on_other_devices():
+    noise = torch.rand(3, 3, 37, 41, generator=torch.Generator().manual_seed(0))
+    images = torch.cat([noise, noise[:1].round(), noise[:1] / 20])
+    reference = StainReference.fit("reinhard", [batch(tissue(3))])
+    exact = reference.apply(images.double())
+    torch.testing.assert_close(reference.apply(images).double(), exact, atol=2e-4, rtol=0)

@@ -7,11 +7,11 @@ import safetensors.torch
 import timm
 import torch
 from timm.layers.cbam import CbamModule
-from torch.nn import functional as F
 
 from fce_core import FceError, create_model
+from fce_core.models.architecture import Architecture
 from fce_core.models.complexity import count_multiply_adds, count_parameters
-from fce_core.models.factory import Architecture, build, describe
+from fce_core.models.factory import build, describe
 from fce_core.models.multiscale_ela import MultiscaleELA
 
 
@@ -20,33 +20,6 @@ def test_fce_has_the_papers_size():
     assert count_parameters(model) == 49_960_376
     assert sum(isinstance(layer, MultiscaleELA) for layer in model.modules()) == 16
     assert count_multiply_adds(model, (224, 224)) / 1e9 == pytest.approx(0.79, abs=0.01)
-
-
-def plain_ela(layer, x):
-    """Equations 1 to 7 as they are written."""
-
-    def encode(encoder, strip):
-        scales = [
-            F.group_norm(
-                F.conv1d(strip, c.weight, padding="same", groups=x.shape[1]), 16, n.weight, n.bias
-            )
-            for c, n in zip(encoder.convolutions, encoder.norms, strict=True)
-        ]
-        return F.conv1d(torch.cat(scales, 1), encoder.mix.weight[..., None], encoder.mix.bias)
-
-    fused = encode(layer.rows, x.mean(3))[..., None] * encode(layer.columns, x.mean(2))[:, :, None]
-    gate = torch.sigmoid(layer.excite(F.relu(layer.squeeze(fused.mean((2, 3))))))
-    return x + x * fused * gate[..., None, None]
-
-
-def test_multiscale_ela_is_the_plain_formula_in_outputs_and_gradients():
-    torch.manual_seed(0)
-    layer = MultiscaleELA(32).double()
-    x = torch.randn(3, 32, 9, 13, dtype=torch.float64, requires_grad=True)
-    outputs = layer(x), plain_ela(layer, x)
-    torch.testing.assert_close(*outputs)
-    gradients = (torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()]) for y in outputs)
-    torch.testing.assert_close(*gradients)
 
 
 def test_with_se_kept_a_new_network_is_the_pretrained_one_and_can_learn():

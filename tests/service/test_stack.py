@@ -189,8 +189,7 @@ def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
     post(stack, f"/flow_runs/{flow_run}/set_state", state={"type": "CANCELLING"})
 
     assert ended(stack, flow_run)["type"] == "CANCELLED"
-    until(lambda: not any(map(is_alive, busy)), 90)
-    assert not any(map(descendants, stack.workers))
+    until(lambda: not any(map(is_alive, busy)) and not any(map(descendants, stack.workers)))
     assert runs.find_run(stack.store, run).status == "cancelled"
     (child,) = (job for job in flow_runs(stack, "resume") if job["name"] == run)
     assert ended(stack, child["id"])["type"] == "CANCELLED"

@@ -1,0 +1,1 @@
+"""Timings of FCE beside its yardsticks."""

@@ -1,0 +1,188 @@
+"""Running a network on a CPU with OpenVINO, and keeping its converted form for the next process."""
+
+import math
+import os
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fce_core.cache import Cache
+from fce_core.data.preprocessing import Preprocessing
+from fce_core.devices import Precision
+from fce_core.errors import FceError
+from fce_core.fingerprint import fingerprint
+from fce_core.settings import read_settings
+
+# Importing OpenVINO sends a usage event, unless this package of its own seems to be absent.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino  # noqa: E402
+from openvino import opset13  # noqa: E402
+
+_CPU = torch.device("cpu")
+_CACHE_BYTES = 2e9
+_LARGE_MATRIX = 500_000  # weights; for fewer, the casts cost what bfloat16 saves
+_PIXELS_PER_REQUEST = 250_000  # small images share a request, so that weights are read less often
+
+
+class Unconvertible(Exception):
+    """The network has an operation that OpenVINO lacks."""
+
+
+class Engine:
+    """From canvases to their features."""
+
+    def __init__(
+        self, weights: str, preprocessing: Preprocessing, load: Callable[[], nn.Module]
+    ) -> None:
+        """`load` gives the network whose `weights` are so named. It is called on a cache miss."""
+        self._preprocessing = preprocessing
+        self._compiled: dict[tuple[Precision, bool], Any] = {}
+        self._compiling = Lock()
+        self._core = openvino.Core()
+        name = fingerprint(weights, preprocessing, openvino.__version__, version("fce"))
+        self._graph = self._recall(name) or _keep(name, _convert(load(), preprocessing))
+
+    @property
+    def quick_precision(self) -> Precision:
+        """Where most weights are in large matrices, 'mixed' is as fast as bfloat16, and closer."""
+        nodes = self._graph.get_ops()
+        weights = sum(np.prod(n.shape) for n in nodes if n.get_type_name() == "Constant")
+        large = sum(np.prod(n.input_value(1).shape) for n in filter(_is_large_product, nodes))
+        return "mixed" if 2 * large > weights else "bfloat16"
+
+    def __call__(self, canvases: NDArray, precision: Precision) -> NDArray:
+        # A few images each get all the cores. Of many, each core takes its own.
+        model = self._compile(precision, many=len(canvases) > 3)
+        pixels, batch = _given(canvases, self._preprocessing), model.input().shape[0]
+        starts = range(0, len(pixels), batch)
+        features = np.empty((len(starts), *model.output().shape), np.float32)
+        queue = openvino.AsyncInferQueue(model)
+        queue.set_callback(lambda request, row: np.copyto(row, request.get_output_tensor().data))
+        for start, row in zip(starts, features, strict=True):
+            own = pixels[start : start + batch]
+            queue.start_async(
+                own if len(own) == batch else np.resize(own, model.input().shape), row
+            )
+        queue.wait_all()
+        return features.reshape(-1, features.shape[2])[: len(pixels)]
+
+    def _compile(self, precision: Precision, many: bool) -> Any:
+        with self._compiling:
+            if (precision, many) not in self._compiled:
+                graph, threads = self._graph.clone(), torch.get_num_threads()
+                batch = max(1, _PIXELS_PER_REQUEST // math.prod(self._preprocessing.input_size))
+                graph.reshape([batch if many else 1, *list(graph.input().partial_shape)[1:]])
+                settings = {
+                    "INFERENCE_NUM_THREADS": threads,
+                    "NUM_STREAMS": threads if many else 1,
+                    # Unpinned, one image takes half as long again. Pinned to some of the
+                    # cores, every process would choose the same ones.
+                    "ENABLE_CPU_PINNING": not many and threads == os.cpu_count(),
+                }
+                if precision == "mixed":
+                    _narrow_large_products(graph)
+                    settings["EXECUTION_MODE_HINT"] = "ACCURACY"  # each operation keeps its type
+                else:
+                    kind = "bf16" if precision == "bfloat16" else "f32"
+                    settings["INFERENCE_PRECISION_HINT"] = kind
+                self._compiled[precision, many] = self._core.compile_model(graph, "CPU", settings)
+            return self._compiled[precision, many]
+
+    def _recall(self, name: str) -> Any:
+        """None if it is not in the cache, or fails its checksum."""
+        with suppress(zipfile.BadZipFile), _cache() as cache:
+            if path := cache.find(name):
+                with zipfile.ZipFile(path) as file:
+                    # The graph points into these bytes.
+                    self._weights = np.frombuffer(bytearray(file.read("graph.bin")), np.uint8)
+                    weights = openvino.Tensor(self._weights, shared_memory=True)
+                    return self._core.read_model(file.read("graph.xml"), weights)
+        return None
+
+
+def engines_folder() -> Path:
+    return read_settings().home / "engines"
+
+
+@contextmanager
+def _cache() -> Iterator[Cache]:
+    """A block that may fail on the disk, at the cost of time only."""
+    with suppress(OSError):
+        yield Cache(engines_folder(), _CACHE_BYTES)
+
+
+def _keep(name: str, graph: Any) -> Any:
+    with suppress(FceError, RuntimeError):
+        scratch = read_settings().writable_home() / "scratch"
+        with _cache() as cache, TemporaryDirectory(dir=scratch) as folder:
+            openvino.save_model(graph, Path(folder, "graph.xml"), compress_to_fp16=False)
+            with zipfile.ZipFile(draft := Path(folder, name), "w") as file:
+                for part in ("graph.xml", "graph.bin"):
+                    file.write(Path(folder, part), part)
+            cache.add(name, draft)
+    return graph
+
+
+def _given(canvases: NDArray, preprocessing: Preprocessing) -> NDArray:
+    """The graph takes bytes and does the rest, unless there is a stain to normalise first."""
+    if preprocessing.stain:
+        return preprocessing(canvases, _CPU).permute(0, 2, 3, 1).contiguous().numpy()
+    return canvases
+
+
+class _Features(nn.Module):
+    def __init__(self, network: Any, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.network, self.preprocessing = network, preprocessing
+
+    def forward(self, given: Tensor) -> Tensor:
+        steps = self.preprocessing
+        return self.network.features(
+            given.permute(0, 3, 1, 2) if steps.stain else steps(given, _CPU)
+        )
+
+
+def _convert(network: nn.Module, preprocessing: Preprocessing) -> Any:
+    blank = np.zeros((2, preprocessing.canvas.height, preprocessing.canvas.width, 3), np.uint8)
+    example = torch.from_numpy(_given(blank, preprocessing))
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # of tracing, which holds for one size as it should
+        try:
+            module = _Features(network, preprocessing).eval()
+            traced = torch.jit.trace(module, example, check_trace=False)
+            shape = [-1, *example.shape[1:]]
+            return openvino.convert_model(traced, example_input=example, input=[shape])
+        except Exception as error:  # the tracer and the converter share no base class
+            raise Unconvertible from error
+
+
+def _is_large_product(operation: Any) -> bool:
+    if operation.get_type_name() != "MatMul":
+        return False
+    weights = operation.input_value(1).get_node()
+    return weights.get_type_name() == "Constant" and np.prod(weights.shape) >= _LARGE_MATRIX
+
+
+def _narrow_large_products(graph: Any) -> None:
+    for product in filter(_is_large_product, graph.get_ordered_ops()):
+        for given in product.inputs():
+            narrow = opset13.convert(given.get_source_output(), openvino.Type.bf16)
+            given.replace_source_output(narrow.output(0))
+        readers = product.output(0).get_target_inputs()
+        wide = opset13.convert(product, openvino.Type.f32)
+        for reader in readers:
+            reader.replace_source_output(wide.output(0))
+    graph.validate_nodes_and_infer_types()

@@ -1,0 +1,114 @@
+"""Tuned prediction against PyTorch's float32, on real images."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from fce_core import load_model
+from fce_core.data.files import is_document, walk
+from fce_core.devices import has_bfloat16
+from fce_core.evaluation.predictions import SERVED
+from fce_core.inference import engine, precision, predictor
+from fce_core.settings import Settings
+from fce_core.storage.store import Store
+from tests.running import finished, stored
+
+RECIPES = {
+    "probe": ("probe", {"image_size": 160}),
+    "fce": (
+        "fce-paper",
+        {
+            "model": "fce_efficientnet_b0",
+            "pretrained": True,
+            "image_size": 160,
+            "batch_size": 16,
+            "lr": 1e-4,
+            "epochs": 1,
+        },
+    ),
+    "reinhard": ("ecsanet-paper", {"image_size": 160, "repeats": 1, "sampling": "shuffle"}),
+}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FCE_HOME", str(home := tmp_path_factory.mktemp("engine") / "home"))
+        yield Store(Settings(home=home))
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def run(request, home, shared_data):
+    recipe, settings = RECIPES[request.param]
+    return finished(home, shared_data / "breakhis-sample", recipe, **settings).run
+
+
+@pytest.fixture(scope="module")
+def images(shared_data):
+    return [path for path in walk(shared_data / "breakhis-sample") if not is_document(path)]
+
+
+def probabilities(answers):
+    return np.array([list(answer.probabilities.values()) for answer in answers])
+
+
+def test_every_probability_on_the_sample_is_within_two_points_of_float32(run, images):
+    tuned, plain = load_model(run, "cpu"), load_model(run, "cpu")
+    plain.folds[0].extractor.engine = None
+    assert tuned.folds[0].extractor.engine
+    difference = probabilities(tuned.predict(images)) - probabilities(plain.predict(images))
+    assert np.abs(difference).max() < (1e-3 if tuned.precision() == "float32" else 0.02)
+
+
+def test_an_answer_is_the_stored_one_alone_or_in_a_folder(run, home, shared_data):
+    expected, model = stored(home, run)[SERVED], load_model(run)
+    paths = [shared_data / "breakhis-sample" / sample.image for sample in expected.samples[:9]]
+    for answers in (model.predict(paths), [model.predict(path)[0] for path in paths]):
+        np.testing.assert_allclose(probabilities(answers), expected.probabilities[:9], atol=1e-4)
+
+
+def test_a_new_process_needs_no_timm_and_a_damaged_cache_is_made_again(run, home, images):
+    expected = probabilities(load_model(run, "cpu").predict(images[0]))
+    code = (
+        "import sys; sys.modules['timm'] = None\n"
+        f"import fce_core; (a,) = fce_core.load_model({run!r}, 'cpu').predict({str(images[0])!r})\n"
+        "assert 'stub' in sys.modules['openvino.tools.ovc.telemetry_utils'].tm.__name__\n"
+        "print(a.probabilities['benign'])"
+    )
+    answer = float(subprocess.check_output([sys.executable, "-c", code]))
+    assert answer == pytest.approx(expected[0, 0], abs=1e-4)
+
+    for file in engine.engines_folder().iterdir():
+        with file.open("r+b") as opened:
+            opened.seek(file.stat().st_size * 3 // 4)
+            opened.write(b"\xff" * 4096)
+    np.testing.assert_allclose(probabilities(load_model(run, "cpu").predict(images[0])), expected)
+
+
+@pytest.mark.parametrize("run", ["probe"], indirect=True)
+def test_a_model_that_bfloat16_would_change_stays_in_float32(run, images, monkeypatch):
+    model = load_model(run, "cpu")
+    assert model.bundle.precision == "float32"
+    if has_bfloat16():
+        exact = probabilities(model.predict(images[::5]))
+        model.bundle.precision = "bfloat16"
+        assert np.abs(probabilities(model.predict(images[::5])) - exact).max() > 0.02
+        assert model.precision("knn") == "float32"
+    for module in (predictor, precision):
+        monkeypatch.setattr(module, "has_bfloat16", lambda: False)
+    assert model.precision() == precision.quickest_precision(model, images[:2]) == "float32"
+
+
+@pytest.mark.parametrize("run", ["probe"], indirect=True)
+def test_a_network_that_cannot_be_converted_runs_in_pytorch(run, images):
+    expected = probabilities(load_model(run, "cpu").predict(images[0]))
+    for file in engine.engines_folder().iterdir():
+        file.unlink()
+    model = load_model(run, "cpu")
+    extractor = model.folds[0].extractor
+    extractor.network.neck.register_forward_hook(lambda _, __, y: y + 0 * torch.lgamma(y.abs() + 1))
+    np.testing.assert_allclose(probabilities(model.predict(images[0])), expected, atol=1e-3)
+    assert extractor.engine is None
