@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Literal
 
 from fce_core.fingerprint import fingerprint
@@ -67,7 +67,7 @@ class Sample:
 
     @property
     def file_name(self) -> str:
-        return PurePosixPath(self.image).name
+        return self.image.rpartition("/")[2]
 
 
 def in_canonical_order(samples: Iterable[Sample]) -> list[Sample]:
@@ -77,7 +77,8 @@ def in_canonical_order(samples: Iterable[Sample]) -> list[Sample]:
 
 def version_id(samples: Sequence[Sample]) -> str:
     """A dataset's address: its files' bytes, names and annotations, but not its folders."""
-    return fingerprint([astuple(replace(s, image=s.file_name)) for s in samples])
+    facts = attrgetter("file_name", *(field.name for field in fields(Sample)[1:]))
+    return fingerprint(list(map(facts, samples)))
 
 
 def folded(text: str) -> str:

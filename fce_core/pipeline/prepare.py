@@ -9,6 +9,7 @@ from fce_core.data.audit import audit
 from fce_core.data.groups import with_groups
 from fce_core.data.samples import Problem, Sample, in_canonical_order
 from fce_core.data.scanning import ImageFacts, scan
+from fce_core.data.signature import signature
 from fce_core.data.sources import Annotated, SourceOptions
 from fce_core.errors import FceError
 from fce_core.pipeline.sources import is_remote, local_copy
@@ -35,27 +36,41 @@ def prepare(
         return found
 
     source = data if is_remote(data) else str(Path(data).expanduser().resolve())
-    with (
-        local_copy(store, source) as path,
-        sources.opened(path, store.scratch) as root,
-        datasets.locked(store),
-    ):
-        annotated = sources.annotate(root, options)
-        samples, skipped = _read(store, annotated)
-        if not samples:
-            raise FceError(f"No image in {data} is usable. {skipped[0].path}: {skipped[0].detail}.")
-        samples = with_groups(in_canonical_order(samples))
-        row = PreparationRow(
-            dataset_id=datasets.save_dataset(store, samples),
-            name=name or _name_of(Path(source)),
-            source=source,
-            options=options.anchored().model_dump(),
-            synthetic=annotated.synthetic,
-            audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
-        )
+    with local_copy(store, source) as path, datasets.locked(store):
+        mark = None if is_remote(source) else signature(path, options)
+        row = _unchanged(store, mark) or _prepared(store, path, options)
+        row.name, row.source, row.signature = name or _name_of(Path(source)), source, mark
+        row.options = options.anchored().model_dump()
         with store.session() as session:
             session.add(row)
     return row
+
+
+def _unchanged(store: Store, mark: str | None) -> PreparationRow | None:
+    """What these very files gave before, if all of it is still stored."""
+    earlier = datasets.preparation_signed(store, mark) if mark else None
+    # A file may have been unreadable for a passing reason.
+    if not earlier or any(p["kind"] == "unreadable" for p in earlier.audit["problems"]):
+        return None
+    if not datasets.is_whole(store, earlier.dataset_id):
+        return None
+    return PreparationRow(
+        dataset_id=earlier.dataset_id, synthetic=earlier.synthetic, audit=earlier.audit
+    )
+
+
+def _prepared(store: Store, path: Path, options: SourceOptions) -> PreparationRow:
+    with sources.opened(path, store.scratch) as root:
+        annotated = sources.annotate(root, options)
+        samples, skipped = _read(store, annotated)
+    if not samples:
+        raise FceError(f"No image of the source is usable. {skipped[0].path}: {skipped[0].detail}.")
+    samples = with_groups(in_canonical_order(samples))
+    return PreparationRow(
+        dataset_id=datasets.save_dataset(store, samples),
+        synthetic=annotated.synthetic,
+        audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
+    )
 
 
 def _read(store: Store, annotated: Annotated) -> tuple[list[Sample], list[Problem]]:
@@ -78,8 +93,15 @@ def _read(store: Store, annotated: Annotated) -> tuple[list[Sample], list[Proble
             if found.blank:
                 skipped.append(Problem("blank", sample.image, "it is one colour throughout"))
             else:
-                sized = replace(sample, width=found.width, height=found.height)
-                samples.append(replace(sized, digest=found.digest, pixels=found.pixels))
+                samples.append(
+                    replace(
+                        sample,
+                        width=found.width,
+                        height=found.height,
+                        digest=found.digest,
+                        pixels=found.pixels,
+                    )
+                )
     datasets.remember_images(store, new)
     return samples, skipped
 

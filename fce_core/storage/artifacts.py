@@ -102,10 +102,11 @@ class FolderArtifacts(Artifacts):
     def sizes(self, prefix: str = "") -> dict[str, int]:
         """Drafts that a killed process left behind are listed too, for `fce gc` to remove."""
         found = {}
-        for path in (self._root / prefix).rglob("*"):
-            with suppress(FileNotFoundError):
-                if path.is_file() and path.suffix != ".sha256":
-                    found[path.relative_to(self._root).as_posix()] = path.stat().st_size
+        for folder, _, names in os.walk(self._root / prefix):
+            keys = Path(folder).relative_to(self._root).as_posix() + "/"
+            for name in (name for name in names if not name.endswith(".sha256")):
+                with suppress(FileNotFoundError):
+                    found[keys.removeprefix("./") + name] = Path(folder, name).stat().st_size
         return found
 
     def address(self, key: str) -> str:

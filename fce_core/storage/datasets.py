@@ -62,6 +62,13 @@ def keys_of(store: Store, dataset: str) -> set[str]:
     return {_manifest_key(dataset), *(_image_key(s.digest) for s in load_dataset(store, dataset))}
 
 
+def is_whole(store: Store, dataset: str) -> bool:
+    if not store.artifacts.exists(_manifest_key(dataset)):
+        return False
+    images = {_image_key(sample.digest) for sample in load_dataset(store, dataset)}
+    return images <= store.artifacts.sizes("images/").keys()
+
+
 def locked(store: Store) -> AbstractContextManager[None]:
     """Held while a version is written, since its images are stored before anything names them."""
     return store.lock("the datasets")
@@ -92,6 +99,12 @@ def find_preparation(store: Store, name_or_id: str) -> PreparationRow:
     raise FceError(
         f"There is no folder, archive or prepared dataset '{name_or_id}'. {hint}".strip()
     )
+
+
+def preparation_signed(store: Store, signature: str) -> PreparationRow | None:
+    query = select(PreparationRow).filter_by(signature=signature).order_by(PreparationRow.id.desc())
+    with store.session() as session:
+        return session.scalar(query.limit(1))
 
 
 def list_preparations(store: Store) -> list[PreparationRow]:

@@ -66,6 +66,7 @@ class PreparationRow(Base):
     options: Mapped[dict[str, Any]]
     synthetic: Mapped[bool]
     audit: Mapped[dict[str, Any]]
+    signature: Mapped[str | None]  # of the files' sizes and times
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

@@ -1,0 +1,32 @@
+"""Telling that a source is as it was, without reading it."""
+
+import os
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from fce_core.data.files import walk
+from fce_core.data.sources import SourceOptions
+from fce_core.fingerprint import fingerprint
+
+# A file that is written twice within its file system's tick has the same times after both.
+_COARSEST_TICK = 2.5e9
+
+
+def signature(source: Path, options: SourceOptions) -> str | None:
+    """The same while no file changes. None if one has changed too lately to be sure.
+
+    It holds each file's time of last status change, which no program can set back.
+    """
+    named = (Path(text).expanduser() for text in (options.labels, options.fold_files) if text)
+    roots = [source, *(path for path in named if path.exists())]
+    files = [file for root in roots for file in (walk(root) if root.is_dir() else [root])]
+    now = time.time_ns()
+    try:
+        stats = list(map(os.stat, files))
+    except OSError:
+        return None
+    if any(now - max(stat.st_mtime_ns, stat.st_ctime_ns) < _COARSEST_TICK for stat in stats):
+        return None
+    facts = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+    return fingerprint(ascii(list(map(str, files))), facts, options, version("fce"))
