@@ -63,15 +63,10 @@ class Bench:
 
         data = self.folder(128)
         settings = [f"--set={key}={value}" for key, value in TINY.items()]
-        steps = (
-            "import sys; from fce_core.storage.store import open_store; from tests import running;"
-            "from fce_core.pipeline.report import write_report; store = open_store();"
-            "write_report(store, running.finished(store, sys.argv[1]).run)"
-        )
         with prefect_server() as url:
             cost(FCE, "run", data, *settings, PREFECT_API_URL=url)
             ours = usual_seconds(3, FCE, "run", data, *settings, PREFECT_API_URL=url)
-        bare = usual_seconds(3, sys.executable, "-c", steps, data)
+        bare = usual_seconds(3, sys.executable, "-m", "benchmarks.steps", data)
         yield "A tiny run, against its steps with no flow (s)", ours, bare, f"+{ours - bare:.1f} s"
         for command, limit in (("--help", 0.3), ("runs", 1)):
             yield share(

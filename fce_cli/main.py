@@ -18,6 +18,7 @@ from fce_cli import (
     training,
 )
 from fce_core.errors import FceError
+from fce_core.starting import collect_garbage_seldom
 
 app = typer.Typer(
     help="Train, evaluate and serve breast histopathology classifiers. Start with `fce demo`.",
@@ -58,6 +59,7 @@ for command in (
 
 
 def main() -> None:
+    collect_garbage_seldom()
     # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
     if sys.argv[1:2] not in (["worker"], ["up"]):
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

@@ -68,7 +68,7 @@ def study(
             say(f"\n{counted(sum(s.status in ('to run', 'failed') for s in states), 'run')} to go.")
         return
 
-    with prefect_server(temporary=not workers):
+    with prefect_server(temporary=not workers, to_train=True):
         from flows import studies
         from flows.workers import fanning_out
 

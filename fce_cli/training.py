@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
     from fce_core.recipes import Recipe
 
-_TRAINING = "fce_core.pipeline.train"  # imports torch, which takes as long as a server to start
-
 
 def run(
     data: options.Data,
@@ -85,7 +83,7 @@ def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     from flows.server import prefect_server
 
     found = find_run(store := open_store(), run)
-    with locked(store, found.id, wait=False), prefect_server(preload=_TRAINING):
+    with locked(store, found.id, wait=False), prefect_server(to_train=True):
         from flows import pipeline
 
         pipeline.resume(found.id)
@@ -111,7 +109,7 @@ def retrain(
     model, earlier = run_to_repeat(open_store(), model)
     given = {"min_patients": min_patients, "sensitivity_margin": sensitivity_margin}
     gate = Gate(**earlier.gate | {key: value for key, value in given.items() if value is not None})
-    with prefect_server(temporary=not workers, preload=_TRAINING):
+    with prefect_server(temporary=not workers, to_train=True):
         from flows import retraining
         from flows.workers import fanning_out
 
@@ -132,7 +130,7 @@ def fit_hybrids(
     from flows.server import prefect_server
 
     found = find_run(open_store(), run)
-    with prefect_server(preload=_TRAINING):
+    with prefect_server(to_train=True):
         from flows import pipeline
 
         pipeline.fit_hybrids(found.id, grid_search)
@@ -163,7 +161,7 @@ def evaluate(
         store, data, options.source_options(labels, patient_pattern, None, layout)
     )
     print_audit(preparation, sys.stderr)
-    with prefect_server(preload=_TRAINING):
+    with prefect_server(to_train=True):
         from flows import pipeline
 
         result = pipeline.evaluate(found.id, preparation.dataset_id, include_seen)
@@ -206,7 +204,7 @@ def _run(
     preparation = prepare(store, data, source, name)
     print_audit(preparation, sys.stderr)
     plan_run(store, preparation, recipe)
-    with prefect_server(temporary=not workers, preload=_TRAINING):
+    with prefect_server(temporary=not workers, to_train=True):
         from flows import pipeline
         from flows.workers import fanning_out
 

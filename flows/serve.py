@@ -11,6 +11,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from fce_core.processes import when_orphaned
 from fce_core.settings import read_settings
+from fce_core.starting import collect_garbage_seldom
 
 
 async def serve(port: int, lasting: bool) -> None:
@@ -40,4 +41,5 @@ async def serve(port: int, lasting: bool) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     asyncio.run(serve(int(sys.argv[1]), sys.argv[2] == "True"))

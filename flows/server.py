@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from fce_core.errors import FceError, Unreachable
 from fce_core.processes import child
 from fce_core.settings import read_settings
+from fce_core.starting import import_training
 
 
 def running_api() -> str | None:
@@ -41,7 +42,7 @@ def announced(url: str) -> Iterator[None]:
 
 
 @contextmanager
-def prefect_server(temporary: bool = True, preload: str | None = None) -> Iterator[str]:
+def prefect_server(temporary: bool = True, to_train: bool = False) -> Iterator[str]:
     """Inside the block, flows report to the running server, or to a temporary one on loopback."""
     with ExitStack() as stack:
         if (url := running_api()) is None:
@@ -49,7 +50,9 @@ def prefect_server(temporary: bool = True, preload: str | None = None) -> Iterat
                 raise FceError(
                     "No Prefect server is running. Run `fce up`, or set PREFECT_API_URL."
                 )
-            url = stack.enter_context(embedded_server(preload=preload))
+            url = stack.enter_context(embedded_server(to_train=to_train))
+        elif to_train and temporary:
+            import_module("skops.io")  # see `import_training`
         yield stack.enter_context(using(url))
 
 
@@ -70,18 +73,16 @@ def using(url: str) -> Iterator[str]:
 
 
 @contextmanager
-def embedded_server(
-    port: int = 0, lasting: bool = False, preload: str | None = None
-) -> Iterator[str]:
-    """Yields the API's address. The module `preload` is imported while the server starts."""
+def embedded_server(port: int = 0, lasting: bool = False, to_train: bool = False) -> Iterator[str]:
+    """Yields the API's address. What is needed `to_train` is imported while the server starts."""
     home = read_settings().writable_home()
     with (
         (log := home / "prefect.log").open("a") as errors,
         child("flows.serve", port, lasting, stdout=subprocess.PIPE, stderr=errors) as server,
     ):
+        if to_train:
+            import_training()
         import_module("prefect.flow_engine")
-        if preload:
-            import_module(preload)
         lines = (line.split()[1] for line in server.stdout or () if line.startswith("port "))
         if (bound := next(lines, None)) is None:
             raise FceError(f"The embedded Prefect server did not start. {log} says why.")

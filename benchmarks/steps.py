@@ -1,0 +1,14 @@
+"""The steps of `fce run` for a tiny recipe, with no flow around them."""
+
+import sys
+
+from fce_core.starting import collect_garbage_seldom, import_training
+
+if __name__ == "__main__":
+    collect_garbage_seldom()
+    import_training()
+    from fce_core.pipeline.report import write_report
+    from fce_core.storage.store import open_store
+    from tests.running import finished
+
+    write_report(open_store(), finished(open_store(), sys.argv[1]).run)
