@@ -18,7 +18,8 @@ def study(
         str,
         Argument(
             metavar="NAME",
-            help="ablation, attention, losses, lambda, backbones, hybrids, leakage or a file.",
+            help="ablation, attention, losses, lambda, backbones, hybrids, leakage, recipes, "
+            "parts or a file.",
         ),
     ],
     data: options.Data,

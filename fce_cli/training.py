@@ -68,7 +68,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
     from fce_core.recipes import load_recipe, parse_settings
     from fce_core.storage.store import open_store
 
-    small = {"name": "demo", "image_size": 96, "crop_share": 0.75, "epochs": 4}
+    small = {"name": "demo", "companion": None, "image_size": 96, "crop_share": 0.75, "epochs": 4}
     recipe = load_recipe("default", **small | parse_settings(settings or []))
     say("Drawing synthetic H&E-like images of made-up patients.", sys.stderr)
     folder = draw_dataset(open_store().home / "demo")

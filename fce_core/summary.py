@@ -80,7 +80,8 @@ class RunSummary(BaseModel):
 
     def facts(self) -> list[tuple[str, str]]:
         size = f", {self.parameters / 1e6:.1f} M parameters" if self.parameters else ""
-        model = self.recipe.model + " (frozen)" * self.recipe.frozen + size
+        model = " and ".join(filter(None, [self.recipe.model, self.recipe.companion]))
+        model += " (frozen)" * self.recipe.frozen + size
         facts = [("Model", model + f", ensemble of {self.recipe.folds}" * self.cross_validated)]
         if self.history:
             folds = self.histories().values()

@@ -18,7 +18,17 @@ from flows.pipeline import resume
 from flows.showing import progress_bar, show_text
 from flows.workers import fans_out, run_on_workers
 
-StudyName = Literal["leakage", "ablation", "attention", "losses", "lambda", "backbones", "hybrids"]
+StudyName = Literal[
+    "leakage",
+    "recipes",
+    "parts",
+    "ablation",
+    "attention",
+    "losses",
+    "lambda",
+    "backbones",
+    "hybrids",
+]
 
 
 @flow(name="study")

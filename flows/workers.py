@@ -86,7 +86,7 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
             for run in (runs.find_run(store, run_id) for run_id in run_ids):
                 runs.queue(store, run.id)
                 # A frozen backbone's folds share one pass over the images, so they stay together.
-                if run.recipe["folds"] == 1 or run.recipe["frozen"]:
+                if run.recipe["folds"] == 1 or not run.recipe["epochs"]:
                     submit(run.id, "resume")
                 else:
                     for fold in range(1, run.recipe["folds"] + 1):

@@ -13,7 +13,12 @@ from fce_core.evaluation.predictions import Predictions
 TINY = {
     "model": "test_efficientnet",
     "pretrained": False,
+    "stages": False,
+    "companion": None,
     "image_size": 32,
+    "crop_share": 0.7,
+    "head": "network",
+    "balanced_heads": False,
     "epochs": 2,
     "lr": 0.01,
 }

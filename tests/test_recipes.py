@@ -72,7 +72,7 @@ def test_a_file_builds_on_its_base(tmp_path, encoding):
     ("text", "message"),
     [
         ("epoch: 3", "no field 'epoch'. Did you mean 'epochs'"),
-        ("epochs: 0", "epochs is '0': should be greater than or equal to 1"),
+        ("epochs: -1", "epochs is '-1': should be greater than or equal to 0"),
         ("lr: 0,001", "lr is '0,001': should be a valid number"),
         ("lr: nan", "should be a finite number"),
         ("loss: focl", "should be 'focal_cosine', 'focal' or 'cross_entropy'"),
@@ -82,7 +82,8 @@ def test_a_file_builds_on_its_base(tmp_path, encoding):
         ("lr: [", "not valid YAML"),
         ("", "should hold lines of 'key: value'"),
         ("lr=3", "should hold lines of 'key: value'"),
-        ("frozen: true", "no head of its own"),
+        ("head: network", "no head of its own"),
+        ("model: ecsanet", "has untrained layers"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):

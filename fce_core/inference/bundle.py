@@ -52,6 +52,8 @@ class Member(BaseModel):
     architecture: Architecture
     preprocessing: Preprocessing
     weights: FileName
+    blocks: list[int]  # how many features are from each stage, and last from the network's end
+    projection: FileName | None = None  # which the hybrid heads read the features through
     heads: dict[str, FileName] = {}
     head: str  # the one that is served
     head_reason: str
@@ -67,7 +69,7 @@ class Member(BaseModel):
         return [
             self.weights,
             *self.heads.values(),
-            *filter(None, [self.positives, self.neighbours]),
+            *filter(None, [self.projection, self.positives, self.neighbours]),
         ]
 
     @property

@@ -33,7 +33,7 @@ from openvino import opset13  # noqa: E402
 
 _CPU = torch.device("cpu")
 _CACHE_BYTES = 2e9
-_LARGE_MATRIX = 500_000  # weights; for fewer, the casts cost what bfloat16 saves
+_LARGE_MATRIX = 100_000  # weights; for fewer, the casts cost what bfloat16 saves
 _PIXELS_PER_REQUEST = 250_000  # small images share a request, so that weights are read less often
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 from torch.nn import functional as F
 
 from fce_core.evaluation.calibration import FLOOR
@@ -85,19 +86,30 @@ def _reweighed(fold: FoldModel, canvas: NDArray, device: torch.device) -> _Contr
     padded = F.pad(image, [margin] * 4, mode="reflect").contiguous(
         memory_format=torch.channels_last
     )
-    maps = network.forward_features(padded)
-    if maps.dim() != 4 or maps.shape[1] != network.backbone.num_features:
+    stages, last = network.own_maps(padded)
+    if last.dim() != 4 or last.shape[1] != network.backbone.num_features:
         return _hidden(fold, canvas, device)
-    cells = round(margin * maps.shape[2] / padded.shape[2])
-    maps = F.pad(maps, [-cells] * 4)
-    whole = maps.mean(dim=(2, 3))
-    window = 3 if min(maps.shape[2:]) > 5 else 1
-    regions = F.avg_pool2d(maps, window, 1, window // 2, count_include_pad=False)[0].flatten(1).T
-    more, less = (
-        network.forward_head(whole.lerp(regions, shift)[:, :, None, None], pre_logits=True)
-        for shift in (_SHIFT, -_SHIFT)
+    *stages, last = (
+        F.pad(m, [-round(margin * m.shape[2] / padded.shape[2])] * 4) for m in (*stages, last)
     )
-    return _Contrast(more.cpu().numpy(), less.cpu().numpy(), (maps.shape[2], maps.shape[3]))
+    grid = last.shape[2], last.shape[3]
+
+    blocks = []
+    for maps in stages + network.companion_maps(image):
+        centre = maps.mean(dim=(2, 3), keepdim=True)
+        mean, square = (_shifted((maps - centre) ** power, grid) for power in (1, 2))
+        blocks += [centre[:, :, 0, 0] + mean, (square - mean * mean).clamp(min=0).sqrt()]
+    blocks.append(network.forward_head(_shifted(last, grid)[:, :, None, None], pre_logits=True))
+    more, less = torch.cat(blocks, dim=1).cpu().chunk(2)
+    return _Contrast(more.numpy(), less.numpy(), grid)
+
+
+def _shifted(maps: Tensor, grid: tuple[int, int]) -> Tensor:
+    """(2 × regions, C): the map's mean, moved towards each region's own and then away from it."""
+    window = 3 if min(grid) > 5 else 1
+    cells = F.adaptive_avg_pool2d(maps.cpu(), grid).to(maps)  # MPS has it for whole multiples only
+    regions = F.avg_pool2d(cells, window, 1, window // 2, count_include_pad=False)[0].flatten(1).T
+    return torch.cat([maps.mean(dim=(2, 3)).lerp(regions, shift) for shift in (_SHIFT, -_SHIFT)])
 
 
 def _hidden(fold: FoldModel, canvas: NDArray, device: torch.device) -> _Contrast:

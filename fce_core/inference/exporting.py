@@ -5,13 +5,12 @@ import shutil
 import warnings
 from itertools import combinations
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import onnxruntime
 import torch
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 from torch import Tensor, nn
 
 from fce_core.data.synthetic import draw_tissue
@@ -82,7 +81,7 @@ class _Served(nn.Module):
         super().__init__()
         extractors = list(dict.fromkeys(fold.extractor for fold in folds))
         self.networks = nn.ModuleList(extractor.network for extractor in extractors)
-        self.heads = nn.ModuleList(map(_head, folds))
+        self.heads = nn.ModuleList(map(_Head, folds))
         self._preprocessings = [extractor.preprocessing for extractor in extractors]
         self._folds = [(extractors.index(fold.extractor), fold.temperature()) for fold in folds]
 
@@ -98,20 +97,33 @@ class _Served(nn.Module):
         return torch.stack(each).mean(0).float()
 
 
-def _head(fold: FoldModel) -> nn.Module:
+class _Head(nn.Module):
     """From features to logits."""
-    name = fold.member.head
-    if name == "network":
-        return fold.extractor.network.classifier
-    if name not in ("logistic", "lda", "svm"):
-        raise NoOnnxForm(f"the {name} head has no ONNX form; network, logistic, lda and svm do")
-    return _Svm(fold.hybrid(name)) if name == "svm" else _Linear(fold.hybrid(name))
+
+    def __init__(self, fold: FoldModel) -> None:
+        super().__init__()
+        name, self._width = fold.member.head, sum(fold.member.blocks)
+        self.steps = nn.Sequential()
+        if name == "network":
+            self._width = fold.member.blocks[-1]
+            self.steps.append(fold.extractor.network.classifier)
+            return
+        if name not in ("logistic", "lda", "svm"):
+            raise NoOnnxForm(f"the {name} head has no ONNX form; network, logistic, lda and svm do")
+        if own := fold.projection:
+            self.steps.append(_Projected(own.mean, own.scale, components=own.components))
+        scaler, classifier = fold.hybrid(name)[0], fold.hybrid(name)[-1]
+        scaling = scaler.mean_, scaler.scale_ if scaler.with_std else np.ones(1)
+        self.steps.append((_Svm if name == "svm" else _Linear)(scaling, classifier))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.steps(features[:, -self._width :])
 
 
 class _Standardised(nn.Module):
-    def __init__(self, head: Pipeline, **arrays: NDArray) -> None:
+    def __init__(self, centre: NDArray, scale: NDArray, **arrays: NDArray) -> None:
         super().__init__()
-        arrays |= {"centre": head[0].mean_, "scale": head[0].scale_}
+        arrays |= {"centre": centre, "scale": scale}
         tensors = {
             name: torch.tensor(np.array(a), dtype=torch.float64) for name, a in arrays.items()
         }
@@ -121,9 +133,20 @@ class _Standardised(nn.Module):
         return (features.double() - self.arrays["centre"]) / self.arrays["scale"]
 
 
+class _Projected(_Standardised):
+    def forward(self, features: Tensor) -> Tensor:
+        return self.standardised(features) @ self.arrays["components"]
+
+
 class _Linear(_Standardised):
-    def __init__(self, head: Pipeline) -> None:
-        super().__init__(head, weights=head[-1].coef_.T, bias=head[-1].intercept_)
+    def __init__(self, scaling: tuple[NDArray, NDArray], classifier: Any) -> None:
+        gain = 1.0
+        for calibrated in getattr(classifier, "calibrated_classifiers_", ()):
+            # Of two classes, scikit-learn takes the score and its negative as the logits.
+            gain = calibrated.calibrators[0].beta_ * (1 + (len(calibrated.classes) == 2))
+            classifier = calibrated.estimator
+        weights = np.atleast_2d(classifier.coef_).T
+        super().__init__(*scaling, weights=weights * gain, bias=classifier.intercept_ * gain)
 
     def forward(self, features: Tensor) -> Tensor:
         scores = self.standardised(features) @ self.arrays["weights"] + self.arrays["bias"]
@@ -133,8 +156,8 @@ class _Linear(_Standardised):
 class _Svm(_Standardised):
     """scikit-learn's SVC: one machine for each pair of classes, then their votes."""
 
-    def __init__(self, head: Pipeline) -> None:
-        (calibrated,) = head[-1].calibrated_classifiers_
+    def __init__(self, scaling: tuple[NDArray, NDArray], classifier: Any) -> None:
+        (calibrated,) = classifier.calibrated_classifiers_
         svm, classes = calibrated.estimator, len(calibrated.classes)
         class_of = np.repeat(np.arange(classes), svm.n_support_)
         pairs = list(combinations(range(classes), 2))
@@ -148,7 +171,7 @@ class _Svm(_Standardised):
             "weights": np.transpose(weights),
             "sides": sides,
         }
-        super().__init__(head, bias=svm.intercept_, **arrays)
+        super().__init__(*scaling, bias=svm.intercept_, **arrays)
         self._gamma = float(svm._gamma) if svm.kernel == "rbf" else None
         self._sharpness = float(calibrated.calibrators[0].beta_)
 

@@ -86,10 +86,8 @@ class FeatureExtractor:
         return np.concatenate(features)
 
     def on(self, device: torch.device) -> "Network":
-        """The network, moved. Its classifier stays on the CPU, with the other heads."""
         if device != self._device:
-            self.network.backbone.to(device)
-            self.network.neck.to(device)
+            self.network.to(device)
             self._device = device
         return self.network
 

@@ -11,6 +11,7 @@ from fce_core.evaluation.calibration import softmax, tempered, threshold_for
 from fce_core.inference.bundle import Locate, Member, load_arrays, load_classifier, load_head
 from fce_core.inference.features import FeatureExtractor
 from fce_core.inference.neighbours import Neighbours
+from fce_core.inference.projection import Projection
 from fce_core.recipes.recipe import SMOOTH_HEADS
 
 if TYPE_CHECKING:
@@ -33,6 +34,15 @@ class FoldModel:
         name = self.member.neighbours
         return Neighbours(**load_arrays(name, self._locate)) if name else None
 
+    @cached_property
+    def projection(self) -> Projection | None:
+        name = self.member.projection
+        return Projection(**load_arrays(name, self._locate)) if name else None
+
+    def last(self, features: NDArray) -> NDArray:
+        """The input of the network's linear layer. Images are compared by it too."""
+        return features[:, -self.member.blocks[-1] :]
+
     def hybrid(self, name: str) -> "Pipeline":
         if name not in self.member.heads:
             raise FceError("This run's heads are not fitted yet. Finish it with `fce resume`.")
@@ -44,8 +54,12 @@ class FoldModel:
         head = head or self.member.head
         if head == "network" and self.member.architecture.num_classes:
             weight, bias = self._classifier
-            return softmax(np.einsum("nd,cd->nc", features.astype(np.float64), weight) + bias)
-        return self.hybrid(head).predict_proba(features.astype(np.float64))
+            return softmax(
+                np.einsum("nd,cd->nc", self.last(features).astype(np.float64), weight) + bias
+            )
+        classifier = self.hybrid(head)
+        seen = self.projection(features) if self.projection else features
+        return classifier.predict_proba(seen.astype(np.float64))
 
     def probabilities(self, features: NDArray, head: str | None = None) -> NDArray:
         own, temperature = self.uncalibrated(features, head), self.temperature(head)

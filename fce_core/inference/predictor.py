@@ -120,10 +120,11 @@ class Predictor:
                 fold.probabilities(fold.extractor(grey, self.device, self.precision()))
 
     def precision(self, head: str | None = None) -> Precision:
-        """The bundle's where it is faster and was checked, and otherwise float32."""
-        is_served = all(head in (None, member.head) for member in self.bundle.members)
+        """The bundle's where it is faster, for heads that were checked or fitted with it."""
+        members, quick = self.bundle.members, self.bundle.precision
+        suits = all(head in (None, m.head) or (m.projection and quick == "mixed") for m in members)
         is_faster = self.device.type == "cpu" and has_bfloat16()
-        return self.bundle.precision if is_served and is_faster else "float32"
+        return quick if suits and is_faster else "float32"
 
     def probabilities(self, features: Sequence[NDArray], head: str | None = None) -> NDArray:
         """(N, classes), from each fold's features."""
@@ -186,7 +187,7 @@ class Predictor:
         found = {own: own(np.stack(b), self.device, precision) for own, b in batches.items()}
         features = [found[fold.extractor] for fold in self.folds]
         distances = [
-            fold.neighbours.distances(own)
+            fold.neighbours.distances(fold.last(own))
             for fold, own in zip(self.folds, features, strict=True)
             if fold.neighbours
         ]

@@ -15,6 +15,8 @@ class Architecture(BaseModel):
     backbone: str  # timm's name for the architecture
     config: dict[str, Any]  # timm's description of the pretrained weights
     arguments: dict[str, Any]
+    stages: bool = False
+    companion: "Architecture | None" = None
 
     @property
     def has_fixed_size(self) -> bool:
@@ -23,4 +25,5 @@ class Architecture(BaseModel):
     def sized(self, height: int, width: int) -> "Architecture":
         """For inputs of this size, which a vision transformer must know in advance."""
         size = {"img_size": [height, width]} if self.has_fixed_size else {}
-        return self.model_copy(update={"arguments": self.arguments | size})
+        companion = self.companion and self.companion.sized(height // 2, width // 2)
+        return self.model_copy(update={"arguments": self.arguments | size, "companion": companion})

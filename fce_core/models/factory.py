@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch import nn
 from fce_core.errors import FceError
 from fce_core.models import ecsanet, fce_efficientnet
 from fce_core.models.architecture import Architecture
-from fce_core.models.network import Network
+from fce_core.models.network import Companion, Network
 from fce_core.phrases import suggest
 
 _OWN_BACKBONES = {"fce_efficientnet_b0": fce_efficientnet.BACKBONE, "ecsanet": ecsanet.BACKBONE}
@@ -67,25 +67,49 @@ def describe(
 
 
 def build(
-    architecture: Architecture, pretrained: bool = False, weights: str | Path | None = None
+    architecture: Architecture,
+    pretrained: bool = False,
+    weights: str | Path | None = None,
+    companion_weights: str | Path | None = None,
 ) -> Network:
-    backbone: Any
-    if weights:
-        backbone = _from_file(architecture, Path(weights).expanduser())
-    elif pretrained:
-        with _fetching(architecture.name):
-            backbone = _backbone(architecture, pretrained=True)
-    else:
-        backbone = _backbone(architecture, pretrained=False)
-
+    backbone: Any = _with_weights(architecture, pretrained, weights, "weights")
     classes = architecture.num_classes
     if architecture.name == "fce_efficientnet_b0":
-        return fce_efficientnet.fce_efficientnet(
+        network = fce_efficientnet.fce_efficientnet(
             backbone, classes, architecture.attention, architecture.keep_se
         )
-    if architecture.name == "ecsanet":
-        return ecsanet.ecsanet(backbone, classes)
-    return Network(backbone, _output_width(backbone), classes)
+    elif architecture.name == "ecsanet":
+        network = ecsanet.ecsanet(backbone, classes)
+    else:
+        network = Network(backbone, _output_width(backbone), classes)
+
+    if architecture.stages:
+        _require_stages(backbone, architecture.name, "stages=false")
+        network.reads_stages = True
+    if second := architecture.companion:
+        other = _with_weights(second, pretrained, companion_weights, "companion_weights")
+        _require_stages(other, second.name, "companion=none")
+        mean, std, own_mean, own_std = (
+            torch.tensor(own.config[key])
+            for own in (architecture, second)
+            for key in ("mean", "std")
+        )
+        network.companion = Companion(other, std / own_std, (mean - own_mean) / own_std)
+    return network
+
+
+def _with_weights(
+    architecture: Architecture, pretrained: bool, file: str | Path | None, field: str
+) -> nn.Module:
+    if file:
+        return _from_file(architecture, Path(file).expanduser())
+    with _fetching(architecture.name, field) if pretrained else nullcontext():
+        return _backbone(architecture, pretrained)
+
+
+def _require_stages(backbone: nn.Module, name: str, way_out: str) -> None:
+    if not (hasattr(backbone, "forward_intermediates") and hasattr(backbone, "feature_info")):
+        raise FceError(f"timm does not give the stages of {name}. Use --set {way_out}.")
 
 
 def _check_name(name: str) -> None:
@@ -117,7 +141,7 @@ def _output_width(backbone: nn.Module) -> int:
 
 
 @contextmanager
-def _fetching(name: str) -> Iterator[None]:
+def _fetching(name: str, field: str = "weights") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's client, timm and the file reader share no base class
@@ -125,7 +149,7 @@ def _fetching(name: str) -> Iterator[None]:
         raise FceError(
             f"Cannot fetch the pretrained weights of {name}: {cause}\n"
             "Download the backbone's model.safetensors from huggingface.co on a machine that can, "
-            "and give it with --set weights=PATH."
+            f"and give it with --set {field}=PATH."
         ) from error
 
 

@@ -16,6 +16,7 @@ from fce_core.models.network import Network
 
 BACKBONE = "efficientnet_b0.ra_in1k"
 
+_ELA_RANKS = {"multiscale_ela": None, "light_ela": 4}
 _RIVALS: dict[str, Callable[[int], nn.Module]] = {
     "cbam": CbamModule,
     "coordinate": CoordAttn,
@@ -30,8 +31,8 @@ def fce_efficientnet(
     if attention != "se":
         for block in (block for stage in backbone.blocks for block in stage):  # type: ignore[attr-defined]
             channels = block.conv_dw.out_channels
-            if attention == "multiscale_ela":
-                layer: nn.Module = MultiscaleELA(channels, start_as_identity=keep_se)
+            if attention in _ELA_RANKS:
+                layer: nn.Module = MultiscaleELA(channels, keep_se, _ELA_RANKS[attention])
             else:
                 layer = _RIVALS[attention](channels)
             block.se = nn.Sequential(block.se, layer) if keep_se else layer

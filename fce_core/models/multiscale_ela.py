@@ -15,7 +15,7 @@ REDUCTION = 16
 class StripEncoder(nn.Module):
     """Depthwise convolutions at three scales, normalised and mixed: (B, L, C) → (B, L, C)."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, rank: int | None) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList(
             nn.Conv1d(channels, channels, size, padding=size // 2, groups=channels, bias=False)
@@ -23,7 +23,9 @@ class StripEncoder(nn.Module):
         )
         self.norms = nn.ModuleList(nn.GroupNorm(GROUPS, channels) for _ in KERNELS)
         # The paper's dense 1×1 convolution, written as the matrix product that it is.
-        self.mix = nn.Linear(len(KERNELS) * channels, channels)
+        width = len(KERNELS) * channels
+        self.narrow = nn.Linear(width, rank, bias=False) if rank else nn.Identity()
+        self.mix = nn.Linear(rank or width, channels)
 
     def forward(self, strip: Tensor) -> Tensor:
         # With a height of 1, GroupNorm reads the channels where they lie, and copies nothing.
@@ -31,7 +33,7 @@ class StripEncoder(nn.Module):
             norm(convolution(strip.transpose(1, 2))[:, :, None])[:, :, 0].transpose(1, 2)
             for convolution, norm in zip(self.convolutions, self.norms, strict=True)
         ]
-        return self.mix(torch.cat(scales, dim=2))
+        return self.mix(self.narrow(torch.cat(scales, dim=2)))
 
 
 class MultiscaleELA(nn.Module):
@@ -39,13 +41,16 @@ class MultiscaleELA(nn.Module):
 
     `Xh` and `Xw` encode the means over width and over height, and the gate is a two-layer
     perceptron on the global average of `Xh × Xw`. With `start_as_identity`, `Xh` starts at zero,
-    so that adding the layer leaves a pretrained network as it was.
+    so that adding the layer leaves a pretrained network as it was. With `rank`, the scales are
+    mixed through so few channels, which saves nearly all of the layer's weights.
     """
 
-    def __init__(self, channels: int, start_as_identity: bool = False) -> None:
+    def __init__(
+        self, channels: int, start_as_identity: bool = False, rank: int | None = None
+    ) -> None:
         super().__init__()
-        self.rows = StripEncoder(channels)
-        self.columns = StripEncoder(channels)
+        self.rows = StripEncoder(channels, rank)
+        self.columns = StripEncoder(channels, rank)
         self.squeeze = nn.Linear(channels, channels // REDUCTION)
         self.excite = nn.Linear(channels // REDUCTION, channels)
         if start_as_identity:

@@ -15,6 +15,7 @@ from fce_core.errors import FceError
 from fce_core.evaluation.calibration import decisive
 from fce_core.evaluation.predictions import SERVED, Predictions
 from fce_core.evaluation.scores import Evaluation
+from fce_core.inference.precision import fitting_precision
 from fce_core.inference.predictor import Predictor
 from fce_core.phrases import listing
 from fce_core.pipeline.models import model_of, stored_features
@@ -42,12 +43,13 @@ def evaluate_run(store: Store, run_id: str) -> None:
     model, split = model_of(store, run, run.recipe["device"]), load_split(store, run.split_id)
     with runs.working_on(store, run.id, then="finished"):
         tests = [split.rows(fold + 1, "test") for fold in range(split.plan.folds)]
+        fitted = fitting_precision(model, run.recipe["balanced_heads"])
 
         @cache
         def features(precision: Precision) -> list[NDArray]:
             found = []
             for fold, rows in enumerate(tests, start=1):
-                if precision == "float32":  # stored for all images when the heads were fitted
+                if precision == fitted:  # stored for all images when the heads were fitted
                     found.append(stored_features(store, model, fold, split.samples)[rows])
                 else:
                     own = [split.samples[row] for row in rows]

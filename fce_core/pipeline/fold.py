@@ -18,7 +18,7 @@ from fce_core.device_locks import reserved
 from fce_core.devices import choose_device
 from fce_core.errors import FceError
 from fce_core.inference.bundle import Member, save_network
-from fce_core.models.complexity import count_multiply_adds, count_parameters
+from fce_core.models.complexity import block_widths, count_multiply_adds, count_parameters
 from fce_core.models.factory import build, describe
 from fce_core.models.network import Network
 from fce_core.pipeline.environment import describe_environment
@@ -42,13 +42,22 @@ def train_fold(
     store: Store, run: RunRow, number: int, on_epoch: OnEpoch = lambda _: None
 ) -> Member:
     """A finished fold stays so, and an interrupted one goes on from its checkpoint."""
-    key = runs.run_key(run.id, f"fold-{number}.json")
     with runs.locked(store, run.id, number):
-        if not store.artifacts.exists(key):
-            fold = _Fold(store, run, number)
-            store.artifacts.write(key, fold.train(on_epoch).model_dump_json().encode())
+        if not (member := _stored(store, run.id, number)):
+            member = (fold := _Fold(store, run, number)).train(on_epoch)
+            store.artifacts.write(_key(run.id, number), member.model_dump_json().encode())
             store.artifacts.delete(fold.checkpoint)
-        return Member.model_validate_json(store.artifacts.path(key).read_bytes())
+        return member
+
+
+def _key(run: str, fold: int) -> str:
+    return runs.run_key(run, f"fold-{fold}.json")
+
+
+def _stored(store: Store, run: str, fold: int) -> Member | None:
+    if not store.artifacts.exists(key := _key(run, fold)):
+        return None
+    return Member.model_validate_json(store.artifacts.path(key).read_bytes())
 
 
 class _Fold:
@@ -59,6 +68,8 @@ class _Fold:
         self.checkpoint = runs.run_key(run.id, f"checkpoint-{number}.pt")
         classes = 0 if recipe.frozen else len(self.split.classes)
         architecture = describe(recipe.model, classes, recipe.attention, recipe.keep_se)
+        architecture.stages = recipe.stages
+        architecture.companion = describe(recipe.companion, 0) if recipe.companion else None
         training = [self.split.samples[row] for row in self.split.rows(number, "train")]
         paths = image_paths(store, training)
         self.preprocessing = fit_preprocessing(recipe, architecture, training, paths)
@@ -66,8 +77,13 @@ class _Fold:
 
     def train(self, on_epoch: OnEpoch) -> Member:
         store, recipe = self.store, self.recipe
+        first = recipe.frozen and _stored(store, self.run, 1)
+        if first and first.preprocessing.input_size == self.preprocessing.input_size:
+            return first.model_copy(update={"preprocessing": self.preprocessing})
         torch.manual_seed(recipe.seed * 100 + self.number)
-        network = build(self.architecture, recipe.pretrained, recipe.weights)
+        network = build(
+            self.architecture, recipe.pretrained, recipe.weights, recipe.companion_weights
+        )
         runs.update_run(
             store,
             self.run,
@@ -95,6 +111,7 @@ class _Fold:
             architecture=self.architecture,
             preprocessing=self.preprocessing,
             weights=weights.name,
+            blocks=block_widths(network, self.preprocessing.input_size),
             head="network",
             head_reason="no hybrid head is fitted yet",
         )

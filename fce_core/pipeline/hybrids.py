@@ -1,6 +1,7 @@
 """Fitting a trained run's hybrid heads, and all else that prediction learns from the data."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
@@ -13,8 +14,9 @@ from fce_core.data.groups import unit_of
 from fce_core.data.splits import Split
 from fce_core.inference.bundle import save_arrays, save_head
 from fce_core.inference.neighbours import Neighbours
-from fce_core.inference.precision import IMAGES_TO_COMPARE, quickest_precision
+from fce_core.inference.precision import IMAGES_TO_COMPARE, fitting_precision, quickest_precision
 from fce_core.inference.predictor import Predictor
+from fce_core.inference.projection import Projection
 from fce_core.pipeline.models import model_of, save_bundle, stored_features
 from fce_core.pipeline.start import run_fingerprint
 from fce_core.progress import console
@@ -58,21 +60,28 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
         return file.name
 
     fold = model.folds[number - 1]
-    features = stored_features(store, model, number, split.samples)
-    examples = Examples(features, split.targets, np.array(split.units))
+    precision = fitting_precision(model, recipe.balanced_heads)
+    features = stored_features(store, model, number, split.samples, precision)
+    rows, projection = split.rows(number, "train", "validation"), None
+    if recipe.balanced_heads:
+        projection = Projection.fit(features[rows], fold.member.blocks)
+    seen = projection(features) if projection else features
+    examples = Examples(seen, split.targets, np.array(split.units))
     training, validation = (examples[split.rows(number, s)] for s in ("train", "validation"))
     console.print("Fitting hybrid heads" + f", fold {number}" * (recipe.folds > 1))
-    own = None if recipe.frozen else fold.uncalibrated(validation.features, "network")
+    own = None
+    if not recipe.frozen:
+        own = fold.uncalibrated(features[split.rows(number, "validation")], "network")
     fitted = fit_heads(recipe, training, validation, own)
     unit = "image" if recipe.protocol == "image" else unit_of(split.samples)
     serving = settle(recipe, fitted, model.bundle.positive, unit)
 
-    rows = split.rows(number, "train", "validation")
     groups = np.array([split.samples[row].group for row in rows])
     digests = [split.samples[row].digest for row in rows]
-    neighbours = Neighbours.fit(features[rows], split.targets[rows], groups, digests)
+    neighbours = Neighbours.fit(fold.last(features)[rows], split.targets[rows], groups, digests)
 
     member = fold.member
+    member.projection = keep(save_arrays, asdict(projection)) if projection else None
     member.heads = {name: keep(save_head, head) for name, head in fitted.heads.items()}
     member.head, member.head_reason = serving.head, serving.head_reason
     member.temperatures, member.thresholds = serving.temperatures, serving.thresholds
@@ -81,7 +90,7 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
         serving.positive_units,
     )
     member.positives = keep(save_arrays, serving.positives) if serving.positives else None
-    member.neighbours = keep(save_arrays, vars(neighbours))
+    member.neighbours = keep(save_arrays, asdict(neighbours))
 
 
 def _some_images(store: Store, split: Split, count: int) -> Sequence[Path]:

@@ -1,3 +1,2 @@
-# The defaults of the fields in recipe.py: FCE-EfficientNetB0 that keeps its pretrained
-# squeeze-and-excitation layers, trained on crops and scored over the whole field.
+# The defaults of the fields in recipe.py: balanced heads on the stages of two frozen backbones.
 name: default

@@ -5,6 +5,8 @@ validation_share: 0.2
 test_share: 0.1
 
 model: ecsanet
+stages: false
+companion: null
 
 image_size: 384
 crop_share: 1
@@ -33,4 +35,5 @@ batch_size: 16
 early_stop: 25
 
 head: network
+balanced_heads: false
 choose_head: true

@@ -6,6 +6,8 @@ test_share: 0.2
 model: fce_efficientnet_b0
 attention: multiscale_ela
 keep_se: false
+stages: false
+companion: null
 
 image_size: 224
 crop_share: 0.875
@@ -37,4 +39,5 @@ batch_size: 64
 early_stop: 10
 
 head: network
+balanced_heads: false
 choose_head: false

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -101,4 +102,4 @@ def _fields(path: Path, users: tuple[Path, ...]) -> dict[str, Any]:
 def _unset_if_null(key: str, value: Any) -> Any:
     field = Recipe.model_fields.get(key)
     is_null = isinstance(value, str) and value.lower() in ("", "null", "none", "~")
-    return None if is_null and field and field.default is None else value
+    return None if is_null and field and NoneType in get_args(field.annotation) else value

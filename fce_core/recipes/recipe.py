@@ -41,17 +41,24 @@ class Recipe(BaseModel):
     validation_share: Share = _field(0.1, "Share of the data for validation.")
     test_share: Share = _field(0.2, "Share of the data for the test.")
 
-    model: str = _field("fce_efficientnet_b0", "That, ecsanet, or any timm or hf-hub: model.")
+    model: str = _field(
+        "efficientnet_b0.ra_in1k", "fce_efficientnet_b0, ecsanet, or any timm or hf-hub: model."
+    )
     pretrained: bool = _field(True, "Start from the backbone's pretrained weights.")
     weights: str | None = _field(None, "A local file with the backbone's pretrained weights.")
-    attention: Literal["multiscale_ela", "cbam", "coordinate", "eca", "se"] = _field(
+    attention: Literal["multiscale_ela", "light_ela", "cbam", "coordinate", "eca", "se"] = _field(
         "multiscale_ela", "The attention layer of fce_efficientnet_b0."
     )
     keep_se: bool = _field(True, "Add that layer after squeeze-and-excitation, not in its place.")
-    frozen: bool = _field(False, "Train no network: fit the hybrid heads on the backbone as it is.")
+    stages: bool = _field(True, "The hybrid heads also read each stage's means and deviations.")
+    companion: str | None = _field(
+        "vit_small_patch14_dinov2.lvd142m",
+        "A second, frozen backbone for the hybrid heads. It sees the image at half size.",
+    )
+    companion_weights: str | None = _field(None, "A local file with its pretrained weights.")
 
     image_size: int = _field(224, "Side of a training crop, in pixels.", ge=32, le=2048)
-    crop_share: float = _field(0.7, "image_size over the resized short side.", ge=0.1, le=1)
+    crop_share: float = _field(0.4375, "image_size over the resized short side.", ge=0.1, le=1)
     whole_field: bool = _field(True, "Score the whole image, not its central crop.")
     stain: Literal["reinhard", "macenko"] | None = _field(None, "Stain normalisation.")
 
@@ -68,7 +75,7 @@ class Recipe(BaseModel):
     )
     repeats: int = _field(1, "Passes over the training images in one epoch.", ge=1, le=100)
 
-    loss: Literal["focal_cosine", "focal", "cross_entropy"] = _field("focal_cosine", "The loss.")
+    loss: Literal["focal_cosine", "focal", "cross_entropy"] = _field("cross_entropy", "The loss.")
     class_weights: bool = _field(True, "Weigh class i by N / (classes × N_i).")
     gamma: float = _field(2, "The focal exponent γ.", ge=0)
     balance: float = _field(0.4, "λ, the focal term's share of the focal cosine loss.", ge=0, le=1)
@@ -78,7 +85,9 @@ class Recipe(BaseModel):
     weight_decay: float = _field(0.01, "Weight decay.", ge=0)
     scheduler: Literal["one_cycle", "plateau"] = _field("one_cycle", "The rate's schedule.")
     plateau_patience: int = _field(5, "Epochs with no gain before the rate falls tenfold.", ge=0)
-    epochs: int = _field(8, "Most epochs.", ge=1)
+    epochs: int = _field(
+        0, "Most epochs. With 0 the backbone is frozen, and only heads are fitted.", ge=0
+    )
     batch_size: int = _field(16, "Images in a training batch.", ge=2)
     early_stop: int | None = _field(None, "Stop after so many epochs with no gain.", ge=1)
     max_minutes: float | None = _field(None, "Cap on training time, over all folds.", gt=0)
@@ -88,14 +97,21 @@ class Recipe(BaseModel):
     processes: int = _field(1, "Share each batch among so many GPUs, or CPU processes.", ge=1)
     precision: Literal["auto", "mixed", "float32"] = _field("auto", "Precision in training.")
 
-    head: Head = _field("network", "The head that is served unless another is chosen.")
+    head: Head = _field("lda", "The head that is served unless another is chosen.")
     choose_head: bool = _field(True, "Choose the head on held-back patients, if there are enough.")
     threshold: Share = _field(0.5, "For two classes: the probability from which one is positive.")
     target_sensitivity: float | None = _field(
         None, "Set the threshold to reach this on held-back patients.", gt=0, le=1
     )
     close_call: float = _field(0.2, "An answer that leads by less is uncertain.", ge=0, le=1)
+    balanced_heads: bool = _field(
+        True, "Weigh patients, classes and stages evenly in the heads, and regularise them."
+    )
     grid_search: bool = _field(False, "Search each hybrid head's settings on the training data.")
+
+    @property
+    def frozen(self) -> bool:
+        return self.epochs == 0
 
     @field_validator("magnification")
     @classmethod
@@ -106,7 +122,7 @@ class Recipe(BaseModel):
             return magnification
         raise ValueError("should be a number such as 40, or 'all'")
 
-    @field_validator("weights")
+    @field_validator("weights", "companion_weights")
     @classmethod
     def _anchored(cls, text: str | None) -> str | None:
         """A retraining may start from any working folder."""
@@ -123,9 +139,9 @@ class Recipe(BaseModel):
                 f"the {self.head} head has no smooth probabilities to set a threshold on"
             )
         if self.frozen and self.head == "network":
-            raise ValueError("a frozen backbone has no head of its own; set head=logistic")
+            raise ValueError("a frozen backbone has no head of its own; set epochs or head=lda")
         if self.frozen and self.model in ("fce_efficientnet_b0", "ecsanet"):
-            raise ValueError(f"{self.model} has untrained layers, so it cannot be frozen")
+            raise ValueError(f"{self.model} has untrained layers, so set epochs above 0")
         if self.test_site and (self.folds > 1 or self.protocol not in (None, "patient")):
             raise ValueError("test_site makes its own split, so leave out folds and protocol")
         return self

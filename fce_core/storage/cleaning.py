@@ -115,7 +115,7 @@ def _leftovers(store: Store, run: str) -> dict[str, int]:
         for member in json.loads(store.artifacts.path(manifest).read_bytes())["members"]:
             files = [
                 *member["heads"].values(),
-                *map(member.get, ("weights", "positives", "neighbours")),
+                *map(member.get, ("weights", "projection", "positives", "neighbours")),
             ]
             named |= {runs.bundle_key(run, name) for name in files if name}
     return {

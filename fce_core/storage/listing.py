@@ -60,7 +60,7 @@ class Progress:
 
     @property
     def share(self) -> float:
-        return min(1, self.done / self.most)
+        return min(1, self.done / max(1, self.most))
 
     def __str__(self) -> str:
         text = f"{self.run} ({self.recipe}) is {self.status}"

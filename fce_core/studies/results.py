@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.metrics import CLASS_METRICS
 from fce_core.evaluation.scores import Scores
 from fce_core.studies.study import Cell, Study
@@ -41,6 +42,10 @@ class Row(BaseModel):
     absent_classes: list[str] = []
     metrics: dict[str, Spread] = {}
     gap: Spread | None = None
+    interval: Interval | None = None  # of the first metric: the mean of the seeds' own limits
+    minutes: float | None = (
+        None  # of the slowest seed, as a frozen backbone's others share its work
+    )
     parameters: int | None = None
     multiply_adds: int | None = None
     paper: dict[str, str] = {}
@@ -80,6 +85,9 @@ def gather(study: Study, outcomes: Sequence[Outcome]) -> tuple[list[Row], list[R
             row = shared.model_copy(update={"labels": labels})
             row.metrics = {m: _spread([s.metrics[m] for s in scores]) for m in study.metrics}
             row.absent_classes = sorted({name for s in scores for name in s.absent_classes})
+            limits = [own for s in scores if (own := s.intervals.get(study.metrics[0]))]
+            if study.intervals and len(limits) == len(scores):
+                row.interval = mean(low for low, _ in limits), mean(high for _, high in limits)
             if study.gap_to and key[-1] != study.gap_to:
                 row.gap = _gap(study, seeds, by_labels[*key[:-1], study.gap_to], head)
             rows.append(row)
@@ -106,6 +114,7 @@ def _row(seeds: list[Outcome]) -> Row:
         cut_short=any(run.cut_short for run in runs),
         epochs=mean(len(run.history) / run.recipe.folds for run in runs),
         test_images=mean(run.evaluation.overall.images for run in runs if run.evaluation),
+        minutes=max(run.seconds for run in runs) / 60,
         parameters=runs[0].parameters,
         multiply_adds=runs[0].multiply_adds,
     )
@@ -139,6 +148,7 @@ def _class_rows(row: Row, scores: list[Scores]) -> Iterator[Row]:
                 "metrics": {m: _spread([c.metrics[m] for c in own]) for m in CLASS_METRICS[:4]},
                 "test_images": mean(c.images for c in own),
                 "absent_classes": [],
+                "interval": None,
             }
         )
 

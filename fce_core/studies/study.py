@@ -46,6 +46,7 @@ class Study(BaseModel):
     each_head: bool = False
     each_class: bool = False
     sizes: bool = False
+    intervals: bool = False
     gap_to: str | None = None  # a label of the last axis, from which the others' gap is shown
     paper: Paper | None = None
 
@@ -93,7 +94,8 @@ class Study(BaseModel):
             settings = self.settings | {k: v for _, own in chosen for k, v in own.items()}
             labels = {axis: label for axis, (label, _) in zip(self.axes, chosen, strict=True)}
             name = " / ".join([self.name, *labels.values()])
-            recipe = as_recipe(base.model_dump() | settings | {"name": name, "seed": seed})
+            own = load_recipe(settings.pop("base")) if "base" in settings else base
+            recipe = as_recipe(own.model_dump() | settings | {"name": name, "seed": seed})
             cells.append(Cell(labels, recipe))
         return cells
 

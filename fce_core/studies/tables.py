@@ -85,7 +85,8 @@ def to_numbers(result: StudyResult, rows: Sequence[Row]) -> str:
         for metric, spread in (row.metrics | ({"gap": row.gap} if row.gap else {})).items():
             record |= {metric: spread.mean, f"{metric}_deviation": spread.deviation}
         record |= {f"paper_{column}": figure for column, figure in row.paper.items()}
-        record |= row.model_dump(exclude={"labels", "metrics", "gap", "paper"})
+        record |= row.model_dump(exclude={"labels", "metrics", "gap", "paper", "interval"})
+        record |= dict(zip(("interval_low", "interval_high"), row.interval or (), strict=False))
         record |= {"runs": " ".join(row.runs), "absent_classes": "; ".join(row.absent_classes)}
         records.append(record | {"synthetic": result.synthetic})
     titles = list(dict.fromkeys(k for r in sorted(records, key=len, reverse=True) for k in r))
@@ -103,12 +104,16 @@ def _cells(result: StudyResult, row: Row) -> Iterator[tuple[str, str]]:
     yield from ((metric_title(axis), label) for axis, label in row.labels.items())
     for metric in row.metrics or result.metrics:
         yield metric_title(metric), _percent(row.metrics[metric]) if row.metrics else ""
+        if metric == result.metrics[0]:
+            limits = (f"{100 * limit:.0f}" for limit in row.interval or ())
+            yield "95% interval", " to ".join(limits)
         yield f"Paper: {metric_title(metric)}", row.paper.get(metric, "")
     if result.gap_to:
         yield f"Gap to {result.gap_to}", _percent(row.gap, "+") if row.gap else ""
     for size, (title, scale) in _SIZES.items() if result.sizes else ():
         yield title, f"{count / scale:.2f}" if (count := getattr(row, size)) else ""
         yield f"Paper: {title}", row.paper.get(size, "")
+    yield "Minutes", f"{row.minutes:.1f}" if result.sizes and row.minutes else ""
     yield "Test images", "" if row.test_images is None else f"{row.test_images:.0f}"
     yield "Note", "; ".join(_notes(result, row))
 

@@ -13,20 +13,27 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import has_fit_parameter
 
 from fce_core.data.splits.dealing import class_counts, deal
+from fce_core.evaluation.calibration import unit_weights
 from fce_core.recipes import Recipe
 from fce_core.recipes.recipe import SMOOTH_HEADS
 
 HYBRID_HEADS = ("logistic", "lda", "svm", "knn", "tree", "naive_bayes")
+
+# An SVM's time grows with the square of its examples, and judging a head takes many fits.
+_MOST_TO_JUDGE_ON = 1500
+_MOST_FOR_AN_SVM = 3000
+_SHARPNESS = {RidgeClassifier: 3.0, SVC: 1.5}  # logits for each unit of their scores
 
 _GRIDS: dict[str, dict[str, list[Any]]] = {
     "logistic": {"C": [0.01, 0.1, 1, 10]},
@@ -35,6 +42,11 @@ _GRIDS: dict[str, dict[str, list[Any]]] = {
     "knn": {"n_neighbors": [1, 3, 5, 9], "weights": ["uniform", "distance"]},
     "tree": {"max_depth": [3, 6, None], "min_samples_leaf": [1, 5]},
     "naive_bayes": {"var_smoothing": [1e-9, 1e-4, 0.1]},
+}
+_BALANCED_GRIDS: dict[str, dict[str, list[Any]]] = {
+    "logistic": {"C": [3, 10, 30, 100]},
+    "lda": {"alpha": [0.01, 0.03, 0.08, 0.3], "tol": [1e-4]},
+    "svm": {"C": [3, 10, 100]},
 }
 
 
@@ -49,30 +61,64 @@ class Examples:
     def __getitem__(self, rows: NDArray) -> "Examples":
         return Examples(self.features[rows], self.targets[rows], self.units[rows])
 
+    def at_most(self, count: int, seed: int) -> "Examples":
+        """One of each class, and then each unit's examples in turn, so that large units thin."""
+        shuffled = np.random.default_rng(seed).permutation(len(self.targets))
+        by_unit = shuffled[self.units[shuffled].argsort(kind="stable")]
+        units, turns = self.units[by_unit], np.empty(len(shuffled), int)
+        turns[by_unit] = np.arange(len(units)) - units.searchsorted(units)
+        turns[np.unique(self.targets, return_index=True)[1]] = -1
+        return self[np.sort(shuffled[turns[shuffled].argsort(kind="stable")[:count]])]
 
-def fit_head(name: str, examples: Examples, seed: int, grid_search: bool = False) -> Pipeline:
-    """Standardise, then fit the named classifier at scikit-learn's defaults."""
+
+def fit_head(
+    name: str, examples: Examples, seed: int, grid_search: bool = False, balanced: bool = False
+) -> Pipeline:
+    """The paper's head: standardise, then the classifier at scikit-learn's defaults.
+
+    A `balanced` head takes projected features as they are, and weighs its examples.
+    """
     classifier = {
-        "logistic": LogisticRegression(max_iter=2000),  # the default 100 often stops short
-        "lda": LinearDiscriminantAnalysis(),
-        "svm": SVC(),
+        "logistic": LogisticRegression(C=30 if balanced else 1, max_iter=2000),  # 100 stops short
+        # Least squares on the classes' indicators is discriminant analysis with a penalty.
+        "lda": RidgeClassifier(alpha=0.08) if balanced else LinearDiscriminantAnalysis(),
+        "svm": SVC(C=10, gamma=0.25) if balanced else SVC(),
         "knn": KNeighborsClassifier(),
         "tree": DecisionTreeClassifier(random_state=seed),
         "naive_bayes": GaussianNB(),
     }[name]
+    if balanced and name == "svm":
+        examples = examples.at_most(_MOST_FOR_AN_SVM, seed)
+    head = Pipeline([("scale", StandardScaler(with_std=not balanced)), ("head", classifier)])
     if grid_search:
-        scaled = Pipeline([("scale", StandardScaler()), ("head", classifier)])
-        grid = {f"head__{key}": values for key, values in _GRIDS[name].items()}
+        own = _GRIDS[name] | (_BALANCED_GRIDS.get(name, {}) if balanced else {})
+        grid = {f"head__{key}": v for key, v in own.items() if key in classifier.get_params()}
         folds = inner_folds(examples, 3, seed)
-        search = GridSearchCV(scaled, grid, scoring="balanced_accuracy", cv=folds, refit=False)
+        search = GridSearchCV(head, grid, scoring="balanced_accuracy", cv=folds, refit=False)
         with warnings.catch_warnings():
             # A class that an inner fold lacks is expected, and is left out of that fold's score.
             warnings.simplefilter("ignore", UserWarning)
-            scaled.set_params(**search.fit(examples.features, examples.targets).best_params_)
-    if name == "svm":
-        # A temperature gives probabilities and keeps the order of the SVM's own scores.
-        classifier = CalibratedClassifierCV(classifier, method="temperature", ensemble=False)
-    return _fitted(make_pipeline(StandardScaler(), classifier), examples, seed)
+            search.fit(examples.features, examples.targets, **_weighing(head, examples))
+        head.set_params(**search.best_params_)
+    if not hasattr(classifier, "predict_proba"):
+        # A temperature gives probabilities and keeps the order of the classifier's own scores.
+        head.set_params(
+            head=CalibratedClassifierCV(classifier, method="temperature", ensemble=False)
+        )
+    return _fitted(head, examples, seed)
+
+
+def _weighing(head: Pipeline, examples: Examples) -> dict[str, NDArray]:
+    """For a balanced head: each class weighs the same, and a patient's n images count as √n.
+
+    They are much alike, so without this two patients of a hundred images each decide the fit.
+    """
+    if not _is_balanced(head) or not has_fit_parameter(head["head"], "sample_weight"):
+        return {}
+    weights = np.sqrt(unit_weights(examples.units))
+    by_class = np.bincount(examples.targets, weights)
+    even = by_class.sum() / np.count_nonzero(by_class)
+    return {"head__sample_weight": weights * even / by_class[examples.targets]}
 
 
 def inner_folds(examples: Examples, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
@@ -100,13 +146,28 @@ def out_of_fold(head: Pipeline, examples: Examples, seed: int) -> NDArray:
 
 
 def _fitted(head: Pipeline, examples: Examples, seed: int) -> Pipeline:
-    if isinstance(head[-1], CalibratedClassifierCV):
+    # A balanced head's scores have a known scale. A temperature of its own, from three folds of a
+    # few patients, would only add noise to the one that every smooth head is given afterwards.
+    is_scaled = isinstance(head[-1], CalibratedClassifierCV) and _is_balanced(head)
+    if is_scaled:
+        head[-1].set_params(cv=[(np.arange(len(examples.targets)),) * 2], ensemble=True)
+    elif isinstance(head[-1], CalibratedClassifierCV):
         head[-1].cv = inner_folds(examples, 3, seed)
     elif isinstance(head[-1], KNeighborsClassifier):
         head[-1].n_neighbors = min(head[-1].n_neighbors, len(examples.targets))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of a class with very few images
-        return head.fit(examples.features.astype(np.float64), examples.targets)
+        head.fit(
+            examples.features.astype(np.float64), examples.targets, **_weighing(head, examples)
+        )
+    if is_scaled:
+        (calibrated,) = head[-1].calibrated_classifiers_
+        calibrated.calibrators[0].beta_ = _SHARPNESS[type(calibrated.estimator)]
+    return head
+
+
+def _is_balanced(head: Pipeline) -> bool:
+    return not head["scale"].with_std
 
 
 @dataclass(frozen=True)
@@ -129,13 +190,15 @@ def fit_heads(
         parts = zip(vars(training).values(), vars(validation).values(), strict=True)
         training = Examples(*map(np.concatenate, parts))
     heads = {
-        name: fit_head(name, training, recipe.seed, recipe.grid_search) for name in HYBRID_HEADS
+        name: fit_head(name, training, recipe.seed, recipe.grid_search, recipe.balanced_heads)
+        for name in HYBRID_HEADS
     }
     smooth = {name: head for name, head in heads.items() if name in SMOOTH_HEADS}
     if own is not None:
         features = validation.features.astype(np.float64)
         answers = {name: head.predict_proba(features) for name, head in smooth.items()}
         return FittedHeads(heads, validation, {"network": own} | answers)
+    training = training.at_most(_MOST_TO_JUDGE_ON, recipe.seed)
     answers = {name: out_of_fold(head, training, recipe.seed) for name, head in smooth.items()}
     known = ~np.isnan(answers["logistic"][:, 0])
     return FittedHeads(heads, training[known], {name: p[known] for name, p in answers.items()})

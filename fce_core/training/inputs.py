@@ -18,6 +18,7 @@ from fce_core.recipes import Recipe
 from fce_core.spreading import evenly
 
 _LONGEST_ASPECT = 2
+_SMALLEST_FIELD = 96
 _STAIN_REFERENCE_IMAGES = 128
 
 
@@ -26,9 +27,11 @@ def fit_preprocessing(
 ) -> Preprocessing:
     """The recipe's preprocessing, with all that it learns taken from the training images."""
     short_side = round(recipe.image_size / recipe.crop_share)
-    if recipe.frozen and recipe.whole_field:
-        # No crop has to fit, so enlarging would only cost time.
-        short_side = min(short_side, max(96, median_low(min(s.width, s.height) for s in training)))
+    if recipe.whole_field:
+        # Beyond what a crop needs, enlarging would only cost time.
+        needed = _SMALLEST_FIELD if recipe.frozen else recipe.image_size
+        own = median_low(min(s.width, s.height) for s in training)
+        short_side = min(short_side, max(needed, own))
     aspect = median_low(max(s.width, s.height) / min(s.width, s.height) for s in training)
     canvas = Canvas(height=short_side, width=round(short_side * min(aspect, _LONGEST_ASPECT)))
     # A network that takes one size only must be scored at the size that it was trained at.

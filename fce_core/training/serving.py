@@ -58,7 +58,8 @@ def _head(
     """The smooth head with the lowest Brier score, each class weighing the same.
 
     Unlike accuracy, that score moves with every probability, so it needs fewer patients to tell
-    heads apart, and it counts against a head that is sure when it is wrong.
+    heads apart, and it counts against a head that is sure when it is wrong. The recipe's head
+    stays unless another beats it by more than a standard error, with each unit counted once.
     """
     if not recipe.choose_head:
         return recipe.head, "fixed by the recipe"
@@ -71,9 +72,15 @@ def _head(
     if min(by_class) < _UNITS_PER_CLASS:
         return recipe.head, f"the recipe's, as a class has too few held-back {unit}s to choose"
 
-    def brier(name: str) -> float:
-        errors = ((answers[name] - np.eye(classes)[held.targets]) ** 2).sum(axis=1)
-        return float(np.mean([errors[held.targets == c].mean() for c in range(classes)]))
-
-    best = min(answers, key=brier)
+    _, unit_of = np.unique(held.units, return_inverse=True)
+    weights = unit_weights(held.units)
+    weights /= np.bincount(held.targets, weights)[held.targets]
+    briers = {
+        name: np.bincount(unit_of, weights * ((own - np.eye(classes)[held.targets]) ** 2).sum(1))
+        for name, own in answers.items()
+    }
+    best = min(briers, key=lambda name: briers[name].sum())
+    if recipe.head in briers:
+        gains = briers[recipe.head] - briers[best]
+        best = best if gains.mean() > gains.std(ddof=1) / np.sqrt(units) else recipe.head
     return best, f"chosen on {'out-of-fold predictions for ' * recipe.frozen}{evidence}"

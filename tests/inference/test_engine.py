@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from fce_core import load_model
+from fce_core import load_model, load_recipe
 from fce_core.data.files import is_document, walk
 from fce_core.devices import has_bfloat16
 from fce_core.evaluation.predictions import SERVED
@@ -16,8 +16,10 @@ from fce_core.settings import Settings
 from fce_core.storage.store import Store
 from tests.running import finished, stored
 
+DINO = load_recipe().companion
 RECIPES = {
     "probe": ("probe", {"image_size": 160}),
+    "default": ("probe", {"companion": DINO, "image_size": 160, "whole_field": False}),
     "fce": (
         "fce-paper",
         {
@@ -43,7 +45,7 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module", params=RECIPES)
 def run(request, home, shared_data):
     recipe, settings = RECIPES[request.param]
-    return finished(home, shared_data / "breakhis-sample", recipe, **settings).run
+    return finished(home, shared_data / "breakhis-sample", recipe, magnification=40, **settings).run
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +72,7 @@ def test_an_answer_is_the_stored_one_alone_or_in_a_folder(run, home, shared_data
         np.testing.assert_allclose(probabilities(answers), expected.probabilities[:9], atol=1e-4)
 
 
+@pytest.mark.parametrize("run", ["probe"], indirect=True)
 def test_a_new_process_needs_no_timm_and_a_damaged_cache_is_made_again(run, home, images):
     expected = probabilities(load_model(run, "cpu").predict(images[0]))
     code = (

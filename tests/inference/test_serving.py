@@ -31,7 +31,8 @@ def fields(tmp_path_factory):
 @pytest.mark.parametrize(
     ("recipe", "settings", "heads"),
     [
-        ("probe", {"folds": 2}, ["logistic", "lda"]),
+        ("probe", {"folds": 2, "image_size": 128}, ["logistic", "lda"]),
+        ("probe", {"companion": "vit_small_patch14_dinov2.lvd142m", "image_size": 128}, ["lda"]),
         ("probe", {"model": "vit_small_patch14_dinov2.lvd142m", "image_size": 112}, ["logistic"]),
         ("default", {"epochs": 12, "image_size": 96, "crop_share": 0.5}, ["network"]),
     ],
@@ -131,12 +132,21 @@ def test_an_export_predicts_with_no_store_and_its_onnx_agrees(fce, store, drawn,
     assert not any(b"synthetic-0" in file.read_bytes() for file in out.iterdir())
 
 
-@pytest.mark.parametrize(("head", "classes"), [("logistic", 2), ("lda", 3), ("svm", 2), ("svm", 4)])
-def test_onnx_has_each_smooth_head(store, tmp_path, head, classes):
+@pytest.mark.parametrize(
+    ("head", "classes", "more"),
+    [
+        ("logistic", 2, {"balanced_heads": False}),
+        ("lda", 3, {"balanced_heads": False}),
+        ("lda", 2, {"companion": "test_vit"}),
+        ("svm", 2, {"balanced_heads": False}),
+        ("svm", 4, {}),
+    ],
+)
+def test_onnx_has_each_smooth_head(store, tmp_path, head, classes, more):
     for index in range(48):
         (folder := tmp_path / "lab" / "abcd"[index % classes]).mkdir(parents=True, exist_ok=True)
         tissue(index, atypia=index % classes / classes).save(folder / f"{index}.png")
-    options = FROZEN | {"model": "test_resnet", "head": head}
+    options = FROZEN | {"model": "test_resnet", "head": head} | more
     model = load_model(finished(store, tmp_path / "lab", "probe", **options).run)
     write_onnx(model, file := tmp_path / "model.onnx")
     images = [tissue(100 + seed, atypia=seed / 8) for seed in range(8)]

@@ -86,3 +86,11 @@ def test_local_weights_are_loaded_and_partial_ones_refused(tmp_path):
         create_model("test_efficientnet", weights=file)
     with pytest.raises(FceError, match="does not hold the weights of resnet18"):
         create_model("resnet18", weights=file)
+
+
+def test_light_ela_fits_in_six_million_parameters_and_starts_as_plain_b0():
+    plain = create_model("efficientnet_b0.ra_in1k").eval()
+    light = create_model("fce_efficientnet_b0", attention="light_ela", keep_se=True).eval()
+    assert sum(p.numel() for p in light.parameters()) < 6e6
+    images = torch.randn(2, 3, 64, 64)
+    torch.testing.assert_close(light.features(images), plain.features(images))

@@ -20,6 +20,8 @@ NARROW = {
     "lambda": (["balance=0,0.4"], 2),
     "leakage": (["task=binary"], 3),
     "losses": (["magnification=40"], 3),
+    "parts": (["setting=subtypes by image"], 6),
+    "recipes": (["setting=subtypes by image", "recipe=default,probe"], 2),
 }
 
 
@@ -42,6 +44,7 @@ def breakhis(tmp_path_factory):
 def test_every_shipped_study_runs_to_its_table(fce, breakhis, tmp_path, name):
     only, rows = NARROW[name]
     small = ["image_size=80" if name == "backbones" else "image_size=32", "epochs=1", "repeats=1"]
+    small = {"parts": [], "recipes": [], "leakage": ["image_size=32"]}.get(name, small)
     options = [f"--set={s}" for s in small] + [f"--only={axis}" for axis in only]
     result = fce(
         "study", name, breakhis, *options, "--seeds", "0", "--out", tmp_path, "--json"
@@ -52,17 +55,18 @@ def test_every_shipped_study_runs_to_its_table(fce, breakhis, tmp_path, name):
             assert (row["status"], row["reason"]) == ("skipped", "too few images at 400× (1)")
         else:
             assert row["status"] == "finished", row["reason"]
-            assert 0 <= row["metrics"]["accuracy"]["mean"] <= 1
+            assert all(0 <= metric["mean"] <= 1 for metric in row["metrics"].values())
     table = (tmp_path / "table.md").read_text()
     assert "The image protocol is the papers'" in table
-    assert ("Gap to patient" if name == "leakage" else "Paper: Accuracy") in table
+    columns = {"leakage": "Gap to patient", "parts": "Patient", "recipes": "Minutes"}
+    assert columns.get(name, "Paper: Accuracy") in table
     assert (tmp_path / "plot.svg").read_text().startswith("<svg")
     assert (tmp_path / "classes.csv").exists() == (name == "hybrids")
     if name == "backbones":
         assert "| 23.51 | 23.51 |" in table  # ResNet-50's parameters, ours and the paper's
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"leakage"}))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"leakage", "parts", "recipes"}))
 def test_the_papers_figures_belong_to_rows_that_exist(name):
     study = load_study(name)
     rows = {" / ".join(cell.labels.values()) for cell in study.cells()}
@@ -139,7 +143,7 @@ def test_a_users_study_survives_a_failed_cell_and_skips_finished_ones(fce, drawn
     [
         ("axis: {}", "Did you mean 'axes'"),
         ("axes: {epoch: [1, 2]}", "Did you mean 'epochs'"),
-        ("axes: {epochs: [1, 0]}", "epochs is '0'"),
+        ("axes: {epochs: [1, -1]}", "epochs is '-1'"),
         ("axes: {epochs: []}", "an axis has no values"),
         ("axes: {seed: [1, 2]}", "under 'seeds'"),
         ("metrics: [acuracy]", "Did you mean 'accuracy'"),
