@@ -7,6 +7,7 @@ import sys
 import typer
 
 from fce_cli import (
+    backups,
     cleaning,
     data,
     doctor,
@@ -18,6 +19,7 @@ from fce_cli import (
     training,
 )
 from fce_core.errors import FceError
+from fce_core.faults import explained
 from fce_core.starting import collect_garbage_seldom
 
 app = typer.Typer(
@@ -48,6 +50,8 @@ for command in (
     registry.rollback,
     cleaning.delete,
     cleaning.gc,
+    backups.backup,
+    backups.restore,
     services.up,
     services.deploy,
     services.worker,
@@ -66,6 +70,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets the same bytes anywhere
     try:
-        app(prog_name="fce")
+        with explained():
+            app(prog_name="fce")
     except (FceError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -1,6 +1,7 @@
 """`fce study`."""
 
 import re
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -42,6 +43,7 @@ def study(
     """Run a grid of runs, and end in one table. Run it again to finish what is left."""
     from fce_cli.views import print_audit
     from fce_core.pipeline.prepare import prepare
+    from fce_core.pipeline.start import check_models
     from fce_core.pipeline.studies import cell_state, export_study
     from fce_core.recipes import parse_settings
     from fce_core.storage.store import open_store
@@ -53,6 +55,7 @@ def study(
     for axis, _, values in (text.partition("=") for text in only or []):
         kept.setdefault(axis.strip(), []).extend(value.strip() for value in values.split(","))
     study = load_study(name, parse_settings(settings or []), seeds and seeds.split(","), kept)
+    check_models(cell.recipe for cell in study.cells())
     store = open_store()
     preparation = prepare(store, data, options.source_options(labels, patient_pattern, fold_files))
     print_audit(preparation, sys.stderr)
@@ -73,8 +76,12 @@ def study(
         from flows import studies
         from flows.workers import fanning_out
 
-        with fanning_out(workers):
-            result = studies.study(preparation.dataset_id, study)
+        try:
+            with fanning_out(workers):
+                result = studies.study(preparation.dataset_id, study)
+        except KeyboardInterrupt:
+            say(f"Continue the study with: {shlex.join(['fce', *sys.argv[1:]])}", sys.stderr)
+            raise
     safe_name = re.sub(r"\W+", "-", study.name)
     out = out or store.home / "studies" / f"{safe_name}-{preparation.dataset_id}"
     export_study(result, out)

@@ -78,11 +78,13 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
 
 def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     """Continue an interrupted or failed run from its last checkpoint."""
-    from fce_core.storage.runs import find_run, locked
+    from fce_core.storage.activity import locked
+    from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
     found = find_run(store := open_store(), run)
+    store.artifacts.exists("datasets")  # a store that is away is named now
     with locked(store, found.id, wait=False), prefect_server(to_train=True):
         from flows import pipeline
 
@@ -195,11 +197,12 @@ def _run(
 ) -> str:
     from fce_cli.views import print_audit
     from fce_core.pipeline.prepare import prepare
-    from fce_core.pipeline.start import plan_run
+    from fce_core.pipeline.start import check_models, plan_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
     # The data and the split are settled first, so that a mistake does not wait for a server.
+    check_models([recipe])
     store = open_store()
     preparation = prepare(store, data, source, name)
     print_audit(preparation, sys.stderr)

@@ -3,6 +3,7 @@
 import os
 
 from fce_core.settings import read_settings
+from fce_core.storage.patience import set_patient
 
 # Prefect reads its settings when it is first imported, so these must be in place before that.
 for _name, _value in {
@@ -12,5 +13,12 @@ for _name, _value in {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_WORKER_QUERY_SECONDS": "2",
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30",
+    "PREFECT_CLIENT_MAX_RETRIES": "8",  # after 2, 4, 8… seconds: over eight minutes in all
 }.items():
     os.environ.setdefault(_name, _value)
+
+if "PREFECT_API_URL" in os.environ:  # such a server answers so while its own Postgres is away
+    os.environ.setdefault("PREFECT_CLIENT_RETRY_EXTRA_CODES", "500")
+if "PREFECT__FLOW_RUN_ID" in os.environ:  # a worker has started this process for one flow run
+    set_patient(True)

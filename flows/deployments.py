@@ -18,6 +18,7 @@ from fce_core.fingerprint import fingerprint
 from fce_core.markdown import plain
 from flows import pipeline, predicting, retraining, studies
 from flows.server import prefect_server, ui_url
+from flows.watchdog import crash_silent_runs
 from flows.workers import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 
 WATCH = "watch"
@@ -38,6 +39,7 @@ POOLS: dict[str, list[Flow[..., Any]]] = {
 def deploy() -> dict[str, UUID]:
     """Create the pools and the deployments, or bring them up to date. Returns their ids by flow."""
     create_pools()
+    crash_silent_runs(flow.name for own in (*POOLS.values(), [pipeline.run]) for flow in own)
     return {flow.name: _apply(flow, flow.name, pool) for pool, own in POOLS.items() for flow in own}
 
 

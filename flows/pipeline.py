@@ -8,7 +8,7 @@ from fce_core.data.audit import Audit
 from fce_core.data.sources import SourceOptions
 from fce_core.errors import FceError
 from fce_core.evaluation import wording
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.datasets import find_preparation
 from fce_core.storage.store import open_store
 from flows import tasks
@@ -131,11 +131,11 @@ def resume(run: str = "latest") -> None:
     Args:
         run: A run's id, or 'latest'.
     """
-    store = open_store()
-    run = runs.find_run(store, run).id
-    with cancellable(run), runs.locked(store, run):
+    run, store = tasks.find_run(run), open_store()
+    with cancellable(run), activity.locked(store, run):
         if runs.find_run(store, run).status == "finished":
-            tasks.register_model(run)  # in case it stopped just before
+            tasks.register_model(run)  # in case it stopped just before these
+            tasks.write_report(run)
             return
         tasks.train_networks(run)
         fit_hybrids(run, score=False)

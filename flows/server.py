@@ -12,6 +12,7 @@ from fce_core.errors import FceError, Unreachable
 from fce_core.processes import child
 from fce_core.settings import read_settings
 from fce_core.starting import import_training
+from fce_core.storage.patience import patient
 
 
 def running_api() -> str | None:
@@ -62,7 +63,7 @@ def using(url: str) -> Iterator[str]:
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    with temporary_settings({PREFECT_API_URL: url}):
+    with temporary_settings({PREFECT_API_URL: url}), patient():
         _require_answer(url)
         try:
             yield url

@@ -1,10 +1,11 @@
 """What a flow run shows in Prefect's UI: progress, tables and links."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import cast
 from uuid import UUID
 
+import httpx
 from prefect import artifacts
 
 from fce_core.evaluation import wording
@@ -21,7 +22,8 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     bar = cast(UUID, artifacts.create_progress_artifact(0.0, description=plain(title)))
 
     def update(share: float) -> None:
-        artifacts.update_progress_artifact(bar, 100.0 * share)
+        with suppress(httpx.HTTPError):  # a bar is no reason to stop the work
+            artifacts.update_progress_artifact(bar, 100.0 * share)
 
     yield update
     update(1)

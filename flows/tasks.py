@@ -5,13 +5,14 @@ Those that need torch import it when they run, so that a flow which only waits s
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from prefect import State, task
+from prefect import State, runtime, task
 
 from fce_core.data.sources import SourceOptions
 from fce_core.errors import Unreachable
 from fce_core.evaluation.gate import Gate
 from fce_core.pipeline import prepare, start
 from fce_core.recipes import Recipe, load_recipe
+from fce_core.storage import runs
 from fce_core.storage.datasets import find_preparation
 from fce_core.storage.store import open_store
 from flows.showing import epoch_progress
@@ -30,6 +31,11 @@ step = task(retries=3, retry_delay_seconds=[5, 20, 60], retry_condition_fn=_serv
 
 
 @step
+def find_run(reference: str) -> str:
+    return runs.find_run(open_store(), reference).id
+
+
+@step
 def read_source(data: str, source: SourceOptions | None = None, name: str | None = None) -> str:
     return prepare.prepare(open_store(), data, source, name).dataset_id
 
@@ -38,10 +44,11 @@ def read_source(data: str, source: SourceOptions | None = None, name: str | None
 def start_run(
     dataset: str, recipe: RecipeChoice, model: str | None, gate: Gate | None = None
 ) -> str:
+    """A retry of the flow run gets the run that it started before."""
     store = open_store()
     recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
     plan = start.plan_run(store, find_preparation(store, dataset), recipe)
-    return start.start_run(store, plan, model, gate)
+    return start.start_run(store, plan, model, gate, attempt=runtime.flow_run.id)
 
 
 @step

@@ -6,12 +6,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 
 from prefect.workers.process import ProcessWorker
 
 from fce_core.processes import when_orphaned
 from flows.deployments import create_pools
+from flows.watchdog import watch_our_records
 from flows.workers import COMPUTE_POOL, CONTROL_POOL
 
 _WAITING_FLOWS = 8
@@ -25,6 +27,7 @@ def work(limit: int | None, name: str | None = None) -> None:
     create_pools()
     limit = limit or _gpus() or 1
     name = name or f"{socket.gethostname()}-{os.getpid()}"
+    threading.Thread(target=watch_our_records, daemon=True).start()
     with suppress(asyncio.CancelledError):
         asyncio.run(_work({COMPUTE_POOL: limit, CONTROL_POOL: _WAITING_FLOWS}, name))
 

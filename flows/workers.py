@@ -20,7 +20,7 @@ from prefect.states import Cancelling
 
 from fce_core.errors import FceError
 from fce_core.progress import console
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.store import open_store
 
 COMPUTE_POOL, CONTROL_POOL = "fce", "fce-control"
@@ -49,16 +49,19 @@ def fanning_out(wanted: bool = True) -> Iterator[None]:
 
 @contextmanager
 def cancellable(*run_ids: str) -> Iterator[None]:
-    """If this flow run is cancelled, say so in our record of these runs."""
+    """If this flow run is stopped, say how to go on. If it is cancelled, record that."""
     try:
         yield
     except Exception:
         raise
-    except BaseException:
+    except BaseException as stop:
+        if len(run_ids) == 1 and not hasattr(stop, "__notes__"):  # as an inner flow has not said it
+            stop.add_note(advice := f"Interrupted. Continue with: fce resume {run_ids[0]}")
+            console.print(f"\n{advice}")
         with get_client(sync_client=True) as client:
             state = client.read_flow_run(UUID(runtime.flow_run.id)).state
         if state and (state.is_cancelling() or state.is_cancelled()):
-            runs.mark_stopped(open_store(), run_ids, "cancelled")
+            activity.mark_stopped(open_store(), run_ids, "cancelled")
         raise
 
 
@@ -84,7 +87,7 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
     try:
         with cancellable(*run_ids):
             for run in (runs.find_run(store, run_id) for run_id in run_ids):
-                runs.queue(store, run.id)
+                activity.queue(store, run.id)
                 # A frozen backbone's folds share one pass over the images, so they stay together.
                 if run.recipe["folds"] == 1 or not run.recipe["epochs"]:
                     submit(run.id, "resume")
@@ -124,7 +127,7 @@ def _record_stop(run: str, job: FlowRun) -> None:
     """A job that was killed, or never started, could not write this itself."""
     assert job.state
     if job.state.is_cancelled():
-        runs.mark_stopped(open_store(), [run], "cancelled")
+        activity.mark_stopped(open_store(), [run], "cancelled")
     else:
         status = "failed" if job.state.is_failed() else "interrupted"
-        runs.mark_stopped(open_store(), [run], status, job.state.message)
+        activity.mark_stopped(open_store(), [run], status, job.state.message)

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,9 @@ for name in [name for name in os.environ if name.startswith(("FCE_", "PREFECT_")
     del os.environ[name]
 _home = tempfile.TemporaryDirectory(prefix="fce-tests-")
 os.environ["FCE_HOME"] = _home.name
+
+# A shell starts a background job with Ctrl-C ignored, which our commands would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -57,7 +61,8 @@ def compose(tmp_path_factory):
 def servers(compose):
     """Postgres and MinIO. Calling it gives the variables of a new, empty store on them."""
     password, objects = compose["postgres"]["environment"]["POSTGRES_PASSWORD"], compose["objects"]
-    with services.postgres(password) as database, services.minio(objects["environment"]) as s3:
+    with services.postgres(password) as rows, services.minio(objects["environment"]) as files:
+        database, s3 = rows.port, files.port
 
         def new_store(name=None):
             name = name or f"t{uuid.uuid4().hex}"
@@ -70,6 +75,7 @@ def servers(compose):
                 "FCE_S3_BUCKET": name,
             }
 
+        new_store.postgres, new_store.minio = rows, files
         new_store.ports = {"postgres:5432": database, "objects:9000": s3}
         new_store.execute = lambda statement: services.execute(database, password, statement)
         yield new_store
@@ -147,3 +153,12 @@ def tiny():
     from tests.making import TINY
 
     return [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture(params=["embedded", "service"])
+def environment(request, tmp_path, monkeypatch):
+    """The variables of an empty store, on each set-up in turn."""
+    variables = request.getfixturevalue("servers")() if request.param == "service" else {}
+    for name, value in (variables | {"FCE_HOME": str(tmp_path / "home")}).items():
+        monkeypatch.setenv(name, value)
+    return variables

@@ -8,7 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -71,9 +72,31 @@ def running(command, log, stop=signal.SIGTERM, **options):
                 left.kill()
 
 
+class Server(ExitStack):
+    """A program that a test may stop, and start again on the same port."""
+
+    def __init__(self, port, is_ready, *arguments, **options):
+        super().__init__()
+        self.port, self.is_ready = port, is_ready
+        self.start = lambda: self.enter_context(running(*arguments, **options))
+
+    def __enter__(self):
+        self.start()
+        until(self.is_ready)
+        return self
+
+    @contextmanager
+    def away(self):
+        self.close()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+
 @contextmanager
 def postgres(password):
-    """Yields the port of a server whose superuser is fce."""
+    """Yields a server whose superuser is fce."""
     initdb, port = Path(program("initdb")), free_port()
     account = {"user": "postgres"} if os.geteuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
@@ -106,10 +129,10 @@ def postgres(password):
             "",
             "-F",
         ]
-        with running(server, Path(folder, "log"), signal.SIGINT, cwd=folder, **account):
-            ready = [initdb.with_name("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
-            until(lambda: subprocess.run(ready).returncode == 0)
-            yield port
+        ready = [initdb.with_name("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
+        how = server, Path(folder, "log"), signal.SIGINT
+        with Server(port, lambda: not subprocess.call(ready), *how, cwd=folder, **account) as own:
+            yield own
 
 
 def execute(port, password, statement):
@@ -122,13 +145,14 @@ def execute(port, password, statement):
 
 @contextmanager
 def minio(environment):
-    """Yields the port of a server with the compose file's settings."""
+    """Yields a server with the compose file's settings."""
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         command = [program("minio"), "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
-        with running(command, f"{folder}/log", env=os.environ | environment | {"HOME": folder}):
-            until(lambda: answers(f"http://127.0.0.1:{port}/minio/health/cluster"))
-            yield port
+        is_ready = partial(answers, f"http://127.0.0.1:{port}/minio/health/cluster")
+        variables = os.environ | environment | {"HOME": folder}
+        with Server(port, is_ready, command, f"{folder}/log", env=variables) as server:
+            yield server
 
 
 def compose_config(secrets):

@@ -75,7 +75,7 @@ def test_a_file_builds_on_its_base(tmp_path, encoding):
         ("epochs: -1", "epochs is '-1': should be greater than or equal to 0"),
         ("lr: 0,001", "lr is '0,001': should be a valid number"),
         ("lr: nan", "should be a finite number"),
-        ("loss: focl", "should be 'focal_cosine', 'focal' or 'cross_entropy'"),
+        ("loss: focl", "loss is 'focl'. Did you mean 'focal'"),
         ("base: prob", "Did you mean 'probe'"),
         ("base: mine.yaml", "its own base"),
         ("lr: 1\nlr: 2", "'lr' twice.*line 2"),

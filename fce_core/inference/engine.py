@@ -23,6 +23,7 @@ from fce_core.data.preprocessing import Preprocessing
 from fce_core.devices import Precision
 from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
+from fce_core.inference.bundle import Member
 from fce_core.settings import read_settings
 
 # Importing OpenVINO sends a usage event, unless this package of its own seems to be absent.
@@ -32,7 +33,9 @@ import openvino  # noqa: E402
 from openvino import opset13  # noqa: E402
 
 _CPU = torch.device("cpu")
+_VERSIONS = openvino.__version__, version("fce")
 _CACHE_BYTES = 2e9
+_ATTENTION = "ScaledDotProductAttention", "Softmax"
 _LARGE_MATRIX = 100_000  # weights; for fewer, the casts cost what bfloat16 saves
 _PIXELS_PER_REQUEST = 250_000  # small images share a request, so that weights are read less often
 
@@ -44,15 +47,13 @@ class Unconvertible(Exception):
 class Engine:
     """From canvases to their features."""
 
-    def __init__(
-        self, weights: str, preprocessing: Preprocessing, load: Callable[[], nn.Module]
-    ) -> None:
-        """`load` gives the network whose `weights` are so named. It is called on a cache miss."""
-        self._preprocessing = preprocessing
+    def __init__(self, member: Member, load: Callable[[], nn.Module]) -> None:
+        """`load` gives the member's network. It is called on a cache miss."""
+        self._preprocessing = preprocessing = member.preprocessing
         self._compiled: dict[tuple[Precision, bool], Any] = {}
         self._compiling = Lock()
         self._core = openvino.Core()
-        name = fingerprint(weights, preprocessing, openvino.__version__, version("fce"))
+        name = fingerprint(member.weights, member.blocks, preprocessing, _VERSIONS)
         self._graph = self._recall(name) or _keep(name, _convert(load(), preprocessing))
 
     @property
@@ -84,8 +85,11 @@ class Engine:
             if (precision, many) not in self._compiled:
                 graph, threads = self._graph.clone(), torch.get_num_threads()
                 batch = max(1, _PIXELS_PER_REQUEST // math.prod(self._preprocessing.input_size))
+                # A transformer rounds differently in a batch, and its answer must not change.
+                if any(own.get_type_name() in _ATTENTION for own in graph.get_ops()):
+                    batch = 1
                 graph.reshape([batch if many else 1, *list(graph.input().partial_shape)[1:]])
-                settings = {
+                settings: dict[str, object] = {
                     "INFERENCE_NUM_THREADS": threads,
                     "NUM_STREAMS": threads if many else 1,
                     # Unpinned, one image takes half as long again. Pinned to some of the

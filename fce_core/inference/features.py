@@ -47,7 +47,7 @@ class FeatureExtractor:
     @cached_property
     def network(self) -> "Network":
         network = load_network(self._member, self._locate).eval().requires_grad_(False)
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
     @cached_property
     def engine(self) -> "Engine | None":
@@ -57,7 +57,7 @@ class FeatureExtractor:
         from fce_core.inference.engine import Engine, Unconvertible
 
         try:
-            return Engine(self._member.weights, self.preprocessing, lambda: self.on(_CPU))
+            return Engine(self._member, lambda: self.on(_CPU))
         except Unconvertible:
             console.print("OpenVINO cannot run this network, so PyTorch does, more slowly.")
             return None

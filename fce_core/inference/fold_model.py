@@ -40,8 +40,12 @@ class FoldModel:
         return Projection(**load_arrays(name, self._locate)) if name else None
 
     def last(self, features: NDArray) -> NDArray:
-        """The input of the network's linear layer. Images are compared by it too."""
+        """The input of the network's linear layer."""
         return features[:, -self.member.blocks[-1] :]
+
+    def appearance(self, features: NDArray) -> NDArray:
+        """What images are compared by. The stages tell unfamiliar ones apart better than `last`."""
+        return features[:, : sum(self.member.blocks[:-1]) or None]
 
     def hybrid(self, name: str) -> "Pipeline":
         if name not in self.member.heads:
@@ -59,7 +63,9 @@ class FoldModel:
             )
         classifier = self.hybrid(head)
         seen = self.projection(features) if self.projection else features
-        return classifier.predict_proba(seen.astype(np.float64))
+        scaled = classifier[0].transform(seen.astype(np.float64))
+        # A channel that was all but dead in training can be any number of deviations out.
+        return classifier[-1].predict_proba(scaled.clip(-1e30, 1e30))
 
     def probabilities(self, features: NDArray, head: str | None = None) -> NDArray:
         own, temperature = self.uncalibrated(features, head), self.temperature(head)

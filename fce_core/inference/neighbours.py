@@ -31,7 +31,7 @@ class Neighbours:
         mean, deviation = features.mean(axis=0), features.std(axis=0)
         scale = np.maximum(deviation, deviation.mean() / 10 + 1e-12)
         points = ((features[rows] - mean) / scale).astype(np.float32)
-        distances = torch.cdist(*[torch.from_numpy(points)] * 2).numpy()
+        distances = torch.cdist(torch.from_numpy(points), torch.from_numpy(points)).numpy()
         distances[groups[rows, None] == groups[rows]] = np.inf
         usual = np.quantile(distances.min(axis=1), [_USUAL_SHARE], method="higher")
         names = np.array([list(bytes.fromhex(digests[row])) for row in rows], dtype=np.uint8)

@@ -187,7 +187,7 @@ class Predictor:
         found = {own: own(np.stack(b), self.device, precision) for own, b in batches.items()}
         features = [found[fold.extractor] for fold in self.folds]
         distances = [
-            fold.neighbours.distances(fold.last(own))
+            fold.neighbours.distances(fold.appearance(own))
             for fold, own in zip(self.folds, features, strict=True)
             if fold.neighbours
         ]

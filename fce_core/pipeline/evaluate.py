@@ -19,7 +19,7 @@ from fce_core.inference.precision import fitting_precision
 from fce_core.inference.predictor import Predictor
 from fce_core.phrases import listing
 from fce_core.pipeline.models import model_of, stored_features
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.evaluations import save_evaluation
 from fce_core.storage.splits import load_split
@@ -41,7 +41,7 @@ def evaluate_run(store: Store, run_id: str) -> None:
     """Each fold's model answers for that fold's test images, and the answers are pooled."""
     run = runs.find_run(store, run_id)
     model, split = model_of(store, run, run.recipe["device"]), load_split(store, run.split_id)
-    with runs.working_on(store, run.id, then="finished"):
+    with activity.working_on(store, run.id, then="finished"):
         tests = [split.rows(fold + 1, "test") for fold in range(split.plan.folds)]
         fitted = fitting_precision(model, run.recipe["balanced_heads"])
 
@@ -94,7 +94,7 @@ def evaluate_on(
         note += "new images; without patient ids, a training patient may be among them"
     evaluation = None
     if kept:
-        with runs.locked(store, run.id):
+        with activity.locked(store, run.id):
             by_head = predict_samples(store, model, kept)
             evaluation = save_evaluation(
                 store, run, by_head, model.classes, note, preparation.dataset_id

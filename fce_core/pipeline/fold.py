@@ -6,7 +6,7 @@ Run as a module, this is one of the other processes.
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,32 +21,30 @@ from fce_core.inference.bundle import Member, save_network
 from fce_core.models.complexity import block_widths, count_multiply_adds, count_parameters
 from fce_core.models.factory import build, describe
 from fce_core.models.network import Network
+from fce_core.pipeline.checkpoints import Checkpoint, OnEpoch
 from fce_core.pipeline.environment import describe_environment
 from fce_core.processes import child, when_orphaned
 from fce_core.progress import console
 from fce_core.recipes import Recipe
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store, open_store
 from fce_core.storage.tables import RunRow
-from fce_core.training.history import Epoch
 from fce_core.training.inputs import decoded, fit_preprocessing
 from fce_core.training.loop import Images, Trainer
 from fce_core.training.team import Team, meeting
-
-OnEpoch = Callable[[Epoch], None]
 
 
 def train_fold(
     store: Store, run: RunRow, number: int, on_epoch: OnEpoch = lambda _: None
 ) -> Member:
     """A finished fold stays so, and an interrupted one goes on from its checkpoint."""
-    with runs.locked(store, run.id, number):
+    with activity.locked(store, run.id, number):
         if not (member := _stored(store, run.id, number)):
             member = (fold := _Fold(store, run, number)).train(on_epoch)
             store.artifacts.write(_key(run.id, number), member.model_dump_json().encode())
-            store.artifacts.delete(fold.checkpoint)
+            fold.checkpoint.delete()
         return member
 
 
@@ -65,7 +63,7 @@ class _Fold:
         self.store, self.run, self.number = store, run.id, number
         self.recipe = recipe = Recipe(**run.recipe)
         self.split = load_split(store, run.split_id)
-        self.checkpoint = runs.run_key(run.id, f"checkpoint-{number}.pt")
+        self.checkpoint = Checkpoint(store, run.id, number)
         classes = 0 if recipe.frozen else len(self.split.classes)
         architecture = describe(recipe.model, classes, recipe.attention, recipe.keep_se)
         architecture.stages = recipe.stages
@@ -92,16 +90,12 @@ class _Fold:
             multiply_adds=count_multiply_adds(network, self.preprocessing.input_size),
         )
 
-        def record(trainer: Trainer) -> None:
-            runs.save_epochs(store, self.run, trainer.history[-1:])
-            # After the last epoch the weights themselves are stored, at a quarter of the size.
-            if not trainer.is_done():
-                with store.artifacts.writing(self.checkpoint) as draft, draft.open("wb") as file:
-                    torch.save(trainer.state_dict(), file)
-            on_epoch(trainer.history[-1])
-
         if not recipe.frozen:
-            with reserved(recipe.device, recipe.processes) as devices, self._team(devices) as team:
+            with (
+                self.checkpoint.recording(on_epoch) as record,
+                reserved(recipe.device, recipe.processes) as devices,
+                self._team(devices) as team,
+            ):
                 self.trainer(network, devices[0], team).fit(record)
                 network.cpu()
         with TemporaryDirectory(dir=store.scratch) as scratch:
@@ -121,9 +115,7 @@ class _Fold:
         trainer = Trainer(
             network, self.recipe, self.preprocessing, *sides, device, self.number, team
         )
-        if self.store.artifacts.exists(self.checkpoint):
-            path = self.store.artifacts.path(self.checkpoint)
-            trainer.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+        self.checkpoint.restore(trainer)
         return trainer
 
     def _images(self, side: Side) -> Images:

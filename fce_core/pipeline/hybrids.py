@@ -22,7 +22,7 @@ from fce_core.pipeline.start import run_fingerprint
 from fce_core.progress import console
 from fce_core.recipes import Recipe
 from fce_core.spreading import evenly
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
@@ -40,7 +40,7 @@ def fit_hybrids(store: Store, run_id: str, grid_search: bool | None = None) -> N
     if grid_search is not None:
         recipe = recipe.model_copy(update={"grid_search": grid_search})
     model = model_of(store, run, recipe.device)
-    with runs.working_on(store, run.id, then="trained"):
+    with activity.working_on(store, run.id, then="trained"):
         for fold in range(1, recipe.folds + 1):
             _fit_fold(store, model, recipe, split, fold)
         model.bundle.checks = _checks_that_suit(_some_images(store, split, _IMAGES_TO_CHECK))
@@ -78,7 +78,9 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
 
     groups = np.array([split.samples[row].group for row in rows])
     digests = [split.samples[row].digest for row in rows]
-    neighbours = Neighbours.fit(fold.last(features)[rows], split.targets[rows], groups, digests)
+    neighbours = Neighbours.fit(
+        fold.appearance(features[rows]), split.targets[rows], groups, digests
+    )
 
     member = fold.member
     member.projection = keep(save_arrays, asdict(projection)) if projection else None

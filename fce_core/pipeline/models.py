@@ -1,5 +1,6 @@
 """A run's model in the store, and its features for a split's images."""
 
+import io
 from collections.abc import Sequence
 from functools import partial
 
@@ -58,12 +59,12 @@ def stored_features(
     """
     member = model.bundle.members[fold - 1]
     digests = [sample.digest for sample in samples]
-    name = fingerprint(member.preprocessing, digests, precision)
+    name = fingerprint(member.preprocessing, member.blocks, digests, precision)
     key = f"features/{member.weights[:16]}/{name}.npy"
     if not store.artifacts.exists(key):
         with reserved(str(model.device)) as (device,):
             extractor = model.folds[fold - 1].extractor
             features = extractor.read(image_paths(store, samples), device, precision)
-        with store.artifacts.writing(key) as draft:
-            np.save(draft, features)
+        np.save(file := io.BytesIO(), features)  # on a full disk, it would not name the cause
+        store.artifacts.write(key, file.getvalue())
     return np.load(store.artifacts.path(key), allow_pickle=False)

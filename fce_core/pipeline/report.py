@@ -6,7 +6,7 @@ from fce_core.data.audit import Audit
 from fce_core.evaluation.predictions import SERVED
 from fce_core.pipeline.summaries import summarise
 from fce_core.reporting.report import render_report
-from fce_core.storage import datasets, runs
+from fce_core.storage import activity, datasets, runs
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.store import Store
 
@@ -18,6 +18,6 @@ def write_report(store: Store, reference: str) -> str:
     audit = Audit(**datasets.get_preparation(store, run.preparation_id).audit)
     locate = partial(datasets.image_paths, store)
     html = render_report(summarise(store, run.id), audit, predictions, locate)
-    with runs.locked(store, run.id):
+    with activity.locked(store, run.id):
         store.artifacts.write(key := runs.run_key(run.id, runs.REPORT), html.encode())
     return key

@@ -1,6 +1,7 @@
 """Settling a recipe against a dataset, splitting it, and recording the run."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fce_core.data.groups import unit_of
@@ -12,6 +13,7 @@ from fce_core.evaluation.gate import Gate
 from fce_core.fingerprint import fingerprint
 from fce_core.phrases import counted, suggest
 from fce_core.recipes import Recipe
+from fce_core.starting import import_training
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.splits import recorded_split, split_id
 from fce_core.storage.store import Store
@@ -39,6 +41,16 @@ def run_fingerprint(split: str, recipe: Recipe) -> str:
     return fingerprint(split, recipe.model_dump(exclude={"name", "device"}))
 
 
+def check_models(recipes: Iterable[Recipe]) -> None:
+    """Refuse a mistyped model. Only a name that the default recipe lacks waits for timm."""
+    usual = {None, Recipe().model, Recipe().companion}
+    for name in {own for recipe in recipes for own in (recipe.model, recipe.companion)} - usual:
+        import_training()
+        from fce_core.models.factory import describe
+
+        describe(str(name), 0)
+
+
 def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
     samples = load_dataset(store, preparation.dataset_id)
     settled = {
@@ -62,10 +74,14 @@ def start_run(
     model: str | None = None,
     gate: Gate | None = None,
     study: str | None = None,
+    attempt: str | None = None,
 ) -> str:
-    """Record the run as queued. Unless it is a study's, it is to be registered under `model`."""
+    """Record the run as queued. Unless it is a study's, it is to be registered under `model`.
+
+    With the same plan and `attempt` as before, it is the same run, which then goes on.
+    """
     run = RunRow(
-        id=f"r{secrets.token_hex(4)}",
+        id="r" + fingerprint(attempt or secrets.token_hex(), plan.fingerprint, model)[:8],
         status="queued",
         recipe=plan.recipe.model_dump(),
         fingerprint=plan.fingerprint,
@@ -80,7 +96,9 @@ def start_run(
         protocol_note=_protocol_note(plan.split),
     )
     with store.session() as session:
-        session.add(run)
+        earlier = session.get(RunRow, run.id)
+        if not (earlier and earlier.fingerprint == run.fingerprint):
+            session.add(run)
     return run.id
 
 

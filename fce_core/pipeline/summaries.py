@@ -9,7 +9,7 @@ from fce_core.data.samples import SIDES
 from fce_core.evaluation.comparison import Pairing, pair, recipe_differences
 from fce_core.evaluation.predictions import SERVED
 from fce_core.recipes import Recipe
-from fce_core.storage import registry, runs
+from fce_core.storage import activity, registry, runs
 from fce_core.storage.evaluations import load_evaluation, load_predictions
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
@@ -23,6 +23,7 @@ class Comparison(BaseModel):
 
 
 def summarise(store: Store, reference: str) -> RunSummary:
+    activity.notice_deaths(store)
     run = runs.find_run(store, reference)
     split, evaluation = load_split(store, run.split_id), load_evaluation(store, run.id)
     sides = {side: [split.samples[row].group for row in split.rows(1, side)] for side in SIDES}

@@ -1,9 +1,10 @@
 """Training a run's networks, and bundling them."""
 
 from fce_core.inference.bundle import Bundle
-from fce_core.pipeline.fold import OnEpoch, train_fold
+from fce_core.pipeline.checkpoints import OnEpoch
+from fce_core.pipeline.fold import train_fold
 from fce_core.pipeline.models import has_model, save_bundle
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 
@@ -11,10 +12,10 @@ from fce_core.storage.store import Store
 def train(store: Store, run_id: str, on_epoch: OnEpoch = lambda _: None) -> None:
     """Train whichever folds are not finished, and write the bundle."""
     run = runs.find_run(store, run_id)
-    with runs.locked(store, run.id):
+    with activity.locked(store, run.id):
         if has_model(store, run):
             return
-        with runs.working_on(store, run.id, then="trained"):
+        with activity.working_on(store, run.id, then="trained"):
             folds = range(1, run.recipe["folds"] + 1)
             bundle = Bundle(
                 run=run.id,
@@ -33,5 +34,5 @@ def train(store: Store, run_id: str, on_epoch: OnEpoch = lambda _: None) -> None
 def train_one_fold(store: Store, run_id: str, fold: int, on_epoch: OnEpoch) -> None:
     """One worker's part of a run whose folds are spread over several."""
     run = runs.find_run(store, run_id)
-    with runs.working_on(store, run.id, then=None, fold=fold):
+    with activity.working_on(store, run.id, then="queued", fold=fold):
         train_fold(store, run, fold, on_epoch)

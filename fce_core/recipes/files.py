@@ -1,5 +1,6 @@
 """Recipes from names, YAML files and `key=value` settings."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import NoneType
@@ -83,6 +84,9 @@ def validated(model: type[Model], fields: Mapping[str, Any], subject: str) -> Mo
                 faults.append(f"there is no field '{key}'. {suggest(key, model.model_fields)}")
             elif fault["type"] == "missing":
                 faults.append(f"'{key}' is missing.")
+            elif fault["type"] == "literal_error":
+                valid = re.findall("'(.*?)'", fault["ctx"]["expected"])
+                faults.append(f"{key} is {fault['input']!r}. {suggest(str(fault['input']), valid)}")
             else:
                 faults.append(f"{key} is {fault['input']!r}: {cause}." if key else f"{cause}.")
         raise FceError(f"{subject} cannot be used: {' Also, '.join(faults)}") from error

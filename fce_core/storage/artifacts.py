@@ -13,6 +13,10 @@ from fce_core.errors import FceError
 from fce_core.fingerprint import file_digest
 
 
+class Damaged(FceError):
+    """An artifact is missing, or is not what was stored."""
+
+
 class Artifacts(ABC):
     """Keys are made of ids and digests only, never of a name that a user chose."""
 
@@ -65,8 +69,8 @@ class Artifacts(ABC):
         finally:
             draft.unlink(missing_ok=True)
 
-    def _faulty(self, key: str, fault: str) -> FceError:
-        return FceError(
+    def _faulty(self, key: str, fault: str) -> Damaged:
+        return Damaged(
             f"{self.address(key)} is {fault}. Restore it from a backup, or make it again."
         )
 
@@ -120,6 +124,9 @@ class FolderArtifacts(Artifacts):
             # Appended first, so that a crash between these two steps leaves the old file valid.
             with self._sidecar(key).open("a") as sidecar:
                 sidecar.write(f"{digest}\n")
+        if not key.startswith("images/"):  # of which there are thousands at a time
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
         draft.replace(self._root / key)
 
     def _sidecar(self, key: str) -> Path:

@@ -2,16 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import shutil
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from stat import S_ISREG
 
 from sqlalchemy import delete, select
 
 from fce_core.errors import FceError
 from fce_core.phrases import listing
-from fce_core.storage import datasets, registry, runs, splits
+from fce_core.storage import activity, datasets, registry, runs, splits
 from fce_core.storage.artifacts import digest_in
 from fce_core.storage.locks import Busy
 from fce_core.storage.store import Store
@@ -23,6 +25,8 @@ from fce_core.storage.tables import (
     SplitRow,
     StudyRow,
 )
+
+_STALE_SECONDS = 24 * 3600
 
 # The exact shapes of FCE's keys and their drafts. A lab may keep its own 'images/' in the bucket.
 _RUN = re.compile(r"runs/(r[0-9a-f]{8})/")
@@ -41,7 +45,7 @@ class Freed:
 
 def delete_run(store: Store, run: RunRow) -> Freed:
     """Refused while an alias points at the run or a process is working on it."""
-    with registry.locked(store), _idle(store, run):
+    with registry.locked(store), activity.idle(store, run):
         if version := registry.version_of(store, run.id):
             model = registry.find_model(store, version.name)
             if aliases := model.version(str(version.version)).aliases:
@@ -95,8 +99,9 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
 
         freed = [_remove(store, {key: sizes[key] for key in filter(is_garbage, sizes)}, dry_run)]
     for run in known_runs:
-        with suppress(Busy), _idle(store, run):
+        with suppress(Busy), activity.idle(store, run):
             freed.append(_remove(store, _leftovers(store, run.id), dry_run))
+    freed.append(_clear_home(store, dry_run))
     return Freed(sum(part.files for part in freed), sum(part.bytes for part in freed))
 
 
@@ -126,12 +131,17 @@ def _leftovers(store: Store, run: str) -> dict[str, int]:
     }
 
 
-@contextmanager
-def _idle(store: Store, run: RunRow) -> Iterator[None]:
-    with ExitStack() as stack:
-        for fold in (None, *range(1, run.recipe["folds"] + 1)):
-            stack.enter_context(runs.locked(store, run.id, fold, wait=False))
-        yield
+def _clear_home(store: Store, dry_run: bool) -> Freed:
+    """What killed processes left in the scratch folder, and converted networks out of use."""
+    sizes = []
+    for path in (*store.scratch.iterdir(), *store.home.glob("engines/*")):
+        with suppress(FileNotFoundError):
+            files = [own.lstat() for own in (path, *path.rglob("*"))]
+            if time.time() - max(file.st_mtime for file in files) > _STALE_SECONDS:
+                sizes += [file.st_size for file in files if S_ISREG(file.st_mode)]
+                if not dry_run:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return Freed(len(sizes), sum(sizes))
 
 
 def _remove(store: Store, sizes: dict[str, int], dry_run: bool = False) -> Freed:

@@ -1,31 +1,39 @@
 """Opening SQLite or Postgres, and bringing the tables up to date."""
 
 import sqlite3
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from fce_core.errors import FceError, Unreachable
 from fce_core.settings import Settings
+from fce_core.storage.patience import Service
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 def connect(settings: Settings) -> Engine:
     if settings.database_url is None:
-        url = URL.create("sqlite", database=str(settings.home / "fce.db"))
-        engine = create_engine(url, connect_args={"timeout": 60})
-        event.listen(engine, "connect", _configure_sqlite)
-        return engine
+        return open_sqlite(settings.home / "fce.db")
     engine = create_engine(
         _postgres_url(settings.database_url.get_secret_value()),
-        connect_args={"connect_timeout": 5},
+        # Without the second, a query to a vanished machine would wait a quarter of an hour.
+        connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000},
         pool_pre_ping=True,
         max_overflow=-1,  # each lock that is held keeps a connection
     )
+    event.listen(engine, "do_connect", partial(_connect, engine, Service()))
     event.listen(engine, "handle_error", _name_the_service)
+    return engine
+
+
+def open_sqlite(file: Path) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=str(file)), connect_args={"timeout": 60})
+    event.listen(engine, "connect", _configure_sqlite)
     return engine
 
 
@@ -35,6 +43,15 @@ def address(engine: Engine) -> str:
     if engine.name == "sqlite":
         return str(url.database)
     return f"Postgres at {url.host}:{url.port or 5432}/{url.database}"
+
+
+def has_just_started(engine: Engine) -> bool:
+    """If so, processes that are alive may not have taken their locks back yet."""
+    if engine.name == "sqlite":
+        return False
+    with engine.connect() as connection:
+        query = text("SELECT now() < pg_postmaster_start_time() + interval '15 seconds'")
+        return bool(connection.scalar(query))
 
 
 def is_current(engine: Engine) -> bool:
@@ -83,9 +100,24 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
 
 
+def _connect(
+    engine: Engine, service: Service, dialect: Any, _: object, arguments: Any, keywords: Any
+) -> Any:
+    def attempt() -> Any:
+        try:
+            return dialect.connect(*arguments, **keywords)
+        except dialect.loaded_dbapi.OperationalError as error:
+            raise _unreachable(engine, error) from None
+
+    return service.ask(attempt)
+
+
 def _name_the_service(context: ExceptionContext) -> None:
-    lost = context.connection is None or context.is_disconnect
-    failed = isinstance(context.sqlalchemy_exception, OperationalError)
-    if lost and failed and context.engine and not context.is_pre_ping:
-        cause = str(context.original_exception).splitlines()[0]
-        raise Unreachable(f"Cannot reach {address(context.engine)} (FCE_DATABASE_URL): {cause}")
+    is_lost = context.is_disconnect and isinstance(context.sqlalchemy_exception, DBAPIError)
+    if is_lost and context.engine and not context.is_pre_ping:
+        raise _unreachable(context.engine, context.original_exception)
+
+
+def _unreachable(engine: Engine, error: BaseException) -> Unreachable:
+    cause = str(error).partition("\n")[0]
+    return Unreachable(f"Cannot reach {address(engine)} (FCE_DATABASE_URL): {cause}")

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from fce_core.phrases import interval_text
+from fce_core.storage.activity import notice_deaths
 from fce_core.storage.store import Store
 from fce_core.storage.tables import EpochRow, RunRow, ScoreRow
 
@@ -72,6 +73,7 @@ class Progress:
 
 def training_progress(store: Store) -> list[Progress]:
     """The runs that are running, then those that are queued."""
+    notice_deaths(store)
     active = select(RunRow).where(RunRow.status.in_(("queued", "running")))
     epochs = select(EpochRow.run_id, func.count(), func.min(EpochRow.validation_loss))
     with store.session() as session:
@@ -88,6 +90,7 @@ def training_progress(store: Store) -> list[Progress]:
 
 def list_runs(store: Store, limit: int | None = None) -> list[ListedRun]:
     """Newest first."""
+    notice_deaths(store)
     headline = ScoreRow.metric.in_(("accuracy", "balanced_accuracy", "auc"))
     scores: dict[str, list[ScoreRow]] = {}
     with store.session() as session:

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import delete, func, select
 
 from fce_core.errors import FceError
 from fce_core.phrases import suggest
-from fce_core.storage.listing import ListedRun
 from fce_core.storage.store import Store
 from fce_core.storage.tables import ModelEventRow, ModelVersionRow
+
+if TYPE_CHECKING:
+    from fce_core.storage.listing import ListedRun
 
 CHAMPION = "champion"
 
@@ -164,7 +166,7 @@ def remove_model(store: Store, name: str) -> None:
             session.execute(delete(table).filter_by(name=name))
 
 
-def version_table(models: Sequence[Model], runs: Sequence[ListedRun]) -> list[list[str]]:
+def version_table(models: Sequence[Model], runs: Sequence["ListedRun"]) -> list[list[str]]:
     by_id = {run.run: [run.run, run.recipe, run.score_text, run.protocol_note] for run in runs}
     rows = [["Version", "Alias", "Run", "Recipe", "Balanced accuracy", "Protocol"]]
     for model in models:

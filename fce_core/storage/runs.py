@@ -1,16 +1,13 @@
 """Finding and updating runs, and the keys of their artifacts."""
 
-import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select, update
 
-from fce_core.errors import FceError, describe_error
+from fce_core.errors import FceError
 from fce_core.phrases import listing
 from fce_core.storage import registry
 from fce_core.storage.store import Store
@@ -61,50 +58,13 @@ def update_run(store: Store, run: str, **values: Any) -> None:
         session.execute(update(RunRow).filter_by(id=run).values(**values))
 
 
-def locked(
-    store: Store, run: str, fold: int | None = None, wait: bool = True
-) -> AbstractContextManager[None]:
-    """Held by whoever writes the run's artifacts, or one fold's."""
-    return store.lock(f"run {run}" + f", fold {fold}" * bool(fold), wait)
-
-
-@contextmanager
-def working_on(store: Store, run: str, then: str | None, fold: int | None = None) -> Iterator[None]:
-    """Mark the run as running and, after the block, as `then`, failed or interrupted."""
-    with locked(store, run, fold):
-        update_run(store, run, status="running", error=None)
-        outcome: dict[str, Any] = {"status": "interrupted"}
-        start = time.monotonic()
-        try:
-            yield
-            outcome = {"status": then} if then else {}
-        except Exception as error:
-            outcome = {"status": "failed", "error": describe_error(error)}
-            raise
-        finally:
-            if outcome == {"status": "interrupted"}:
-                print(f"\nInterrupted. Continue with: fce resume {run}", file=sys.stderr)
-            update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start), **outcome)
-
-
-def queue(store: Store, run: str) -> None:
-    """Forget why a stopped run stopped, as it is about to go on."""
-    stopped = (RunRow.id == run) & RunRow.status.in_(("failed", "interrupted", "cancelled"))
-    with store.session() as session:
-        session.execute(update(RunRow).where(stopped).values(status="queued", error=None))
-
-
-def mark_stopped(store: Store, runs: Iterable[str], status: str, error: str | None = None) -> None:
-    """Record why these runs ended, unless they had finished or failed by themselves."""
-    open_runs = RunRow.id.in_(runs) & RunRow.status.not_in(("finished", "failed"))
-    with store.session() as session:
-        session.execute(update(RunRow).where(open_runs).values(status=status, error=error))
-
-
 def save_epochs(store: Store, run: str, epochs: Iterable[Epoch]) -> None:
+    """They also show that the run is alive, if it was given up while it was cut off."""
+    given_up = (RunRow.id == run) & (RunRow.status == "interrupted")
     with store.session() as session:
         for epoch in epochs:
             session.merge(EpochRow(run_id=run, **asdict(epoch)))
+        session.execute(update(RunRow).where(given_up).values(status="running", error=None))
 
 
 def load_epochs(store: Store, run: str) -> list[Epoch]:

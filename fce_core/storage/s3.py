@@ -1,10 +1,11 @@
 """MinIO or any other S3 store: as the home of artifacts, and as a source of images."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import urllib3
@@ -18,6 +19,9 @@ from fce_core.fingerprint import file_digest
 from fce_core.progress import progress
 from fce_core.settings import Settings
 from fce_core.storage.artifacts import Artifacts, digest_in
+from fce_core.storage.patience import Service
+
+Result = TypeVar("Result")
 
 _DIGEST_HEADER = "x-amz-meta-sha256"
 _CONNECTIONS = 16
@@ -37,6 +41,7 @@ class S3:
         local = url.hostname in ("127.0.0.1", "localhost", "::1")
         secure = url.scheme == "https" or not (url.scheme or local)
         self.address = f"http{'s' * secure}://{url.netloc}"
+        self._service = Service()
         self._client = Minio(
             endpoint=url.netloc,
             access_key=settings.s3_access_key.get_secret_value(),
@@ -49,14 +54,21 @@ class S3:
             ),
         )
 
-    @contextmanager
-    def client(self) -> Iterator[Minio]:
-        """In the block, a missing key is a FileNotFoundError, and other faults name the store."""
+    def ask(self, request: Callable[[Minio], Result]) -> Result:
+        """A missing key is a FileNotFoundError, and other faults name the store."""
+        return self._service.ask(partial(self._ask_once, request))
+
+    def _ask_once(self, request: Callable[[Minio], Result]) -> Result:
         try:
-            yield self._client
+            return request(self._client)
         except S3Error as error:
             if error.code == "NoSuchKey":
                 raise FileNotFoundError(error.object_name) from None
+            if error.code == "XMinioStorageFull":
+                raise FceError(
+                    f"The object store at {self.address} is full. Free space with `fce delete` "
+                    "and `fce gc`, or give it more."
+                ) from None
             raise FceError(
                 f"The object store at {self.address} answered {error.code} for the bucket "
                 f"'{error.bucket_name}'. Check its name, FCE_S3_ACCESS_KEY and FCE_S3_SECRET_KEY."
@@ -70,20 +82,25 @@ class S3:
             raise FceError(f"The object store at {self.address} cannot be used: {error}.") from None
 
     def sizes(self, bucket: str, prefix: str) -> dict[str, int]:
-        with self.client() as client:
+        def listed(client: Minio) -> dict[str, int]:
             found = client.list_objects(bucket_name=bucket, prefix=prefix, recursive=True)
             return {o.object_name: o.size or 0 for o in found if o.object_name and not o.is_dir}
 
+        return self.ask(listed)
+
     def download(self, bucket: str, key: str, target: Path) -> str | None:
         """Returns the SHA-256 that the object was stored with."""
-        with self.client() as client:
+
+        def copy(client: Minio) -> str | None:
             response = client.get_object(bucket_name=bucket, object_name=key)
             try:
                 with target.open("wb") as file:
                     shutil.copyfileobj(response, file, 2**20)
             finally:
                 response.release_conn()
-        return response.headers.get(_DIGEST_HEADER)
+            return response.headers.get(_DIGEST_HEADER)
+
+        return self.ask(copy)
 
     def mirror(self, url: str, folder: Path) -> Path:
         """Copy the object or prefix at `s3://bucket/path` under `folder`, and return the copy."""
@@ -115,13 +132,7 @@ class S3Artifacts(Artifacts):
         self._s3, self._bucket = S3(settings), settings.s3_bucket
         self._drafts = settings.home / "scratch"
         self._cache = Cache(settings.home / "cache", settings.cache_gb * 10**9)
-        with self._s3.client() as client:
-            if not client.bucket_exists(bucket_name=self._bucket):
-                try:
-                    client.make_bucket(bucket_name=self._bucket)
-                except S3Error as error:
-                    if error.code != "BucketAlreadyOwnedByYou":  # by a worker that started with us
-                        raise
+        self._s3.ask(self._make_bucket)
 
     def path(self, key: str) -> Path:
         try:
@@ -144,8 +155,7 @@ class S3Artifacts(Artifacts):
         return True
 
     def delete(self, key: str) -> None:
-        with self._s3.client() as client:
-            client.remove_object(bucket_name=self._bucket, object_name=key)
+        self._s3.ask(lambda client: client.remove_object(bucket_name=self._bucket, object_name=key))
 
     def sizes(self, prefix: str = "") -> dict[str, int]:
         return self._s3.sizes(self._bucket, prefix)
@@ -157,18 +167,26 @@ class S3Artifacts(Artifacts):
         return self._drafts
 
     def _commit(self, key: str, draft: Path, digest: str) -> None:
-        with self._s3.client() as client:
-            client.fput_object(
+        self._s3.ask(
+            lambda client: client.fput_object(
                 bucket_name=self._bucket,
                 object_name=key,
                 file_path=str(draft),
                 metadata={_DIGEST_HEADER: digest},
             )
+        )
         # A checkpoint is seldom read back, and one for each epoch would crowd out the images.
         if not key.endswith(".pt"):
             self._cache.add(digest, draft)
 
     def _stored_digest(self, key: str) -> str:
-        with self._s3.client() as client:
-            found = client.stat_object(bucket_name=self._bucket, object_name=key)
+        found = self._s3.ask(lambda c: c.stat_object(bucket_name=self._bucket, object_name=key))
         return str((found.metadata or {}).get(_DIGEST_HEADER))
+
+    def _make_bucket(self, client: Minio) -> None:
+        if not client.bucket_exists(bucket_name=self._bucket):
+            try:
+                client.make_bucket(bucket_name=self._bucket)
+            except S3Error as error:
+                if error.code != "BucketAlreadyOwnedByYou":  # by a worker that started with us
+                    raise

@@ -82,8 +82,8 @@ class Trainer:
                 self._best_weights = {k: v.to("cpu", copy=True) for k, v in state.items()}
             if isinstance(self.scheduler, ReduceLROnPlateau):
                 self.scheduler.step(epoch.validation_loss)
-            console.print(f"{self._title(epoch.epoch)}: {epoch}")
             after_epoch(self)
+            console.print(f"{self._title(epoch.epoch)}: {epoch}")
         self.network.load_state_dict(self._best_weights)
         return self.history
 

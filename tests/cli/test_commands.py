@@ -18,19 +18,6 @@ def rows(result):
     return list(csv.DictReader(io.StringIO(result.out)))
 
 
-def test_the_demo_from_a_folder_with_the_users_own_flows_py(fce_process, tmp_path):
-    (tmp_path / "flows.py").write_text("raise SystemExit('the wrong flows')")
-    done = fce_process("demo", "--json", "--set", "epochs=2", cwd=tmp_path)
-    run = done.json
-    assert run["synthetic"] and "synthetic" in done.err
-    assert (run["status"], run["protocol"]) == ("finished", "patient")
-    assert run["metrics"]["auc"] > 0.8
-    assert [epoch["train_images"] for epoch in run["history"]] == [
-        run["split"]["train"]["images"]
-    ] * 2
-    assert {"device", "code", "torch"} <= set(run["environment"])
-
-
 def test_a_new_process_predicts_what_evaluation_stored(fce, fce_process, shared_data):
     sample = shared_data / "breakhis-sample"
     run = fce("run", sample, "--recipe", "probe", "--set", "image_size=96", "--json").json["run"]

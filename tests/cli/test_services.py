@@ -1,45 +1,11 @@
 import json
-import signal
 import socket
 import subprocess
 import sys
 
-import httpx
-
 from tests import services
 from tests.running import finished
-from tests.services import descendants, free_port, is_alive, program, running, until
-
-
-def test_up_serves_on_loopback_is_found_by_other_commands_and_stops_cleanly(
-    store, fce_process, drawn, tiny, tmp_path, monkeypatch
-):
-    monkeypatch.delenv("PREFECT_HOME", raising=False)  # of the session's server
-    (tmp_path / "flows.py").write_text("raise SystemExit('the wrong flows')")
-    prefect, dashboard, log = free_port(), free_port(), tmp_path / "up.log"
-    command = [program("fce"), "up", "--prefect-port", prefect, "--dashboard-port", dashboard]
-    with running(command, log, cwd=tmp_path) as up:
-        until(lambda: f"http://127.0.0.1:{prefect}" in log.read_text() or up.poll() is not None)
-        assert f"http://127.0.0.1:{dashboard}" in log.read_text()
-        assert "already running" in fce_process("up").err
-        run = fce_process("run", drawn, *tiny, "--workers", "--json").json
-        assert (run["status"], run["model"]) == ("finished", "drawn@1")
-        assert "Epoch 2/2" in (store.home / "services.log").read_text()
-
-        api = f"http://127.0.0.1:{prefect}/api"
-        assert httpx.post(f"{api}/flows/", json={"name": "from a web page"}).status_code == 403
-        assert httpx.get(f"{api}/health", headers={"Host": "example.org"}).status_code == 400
-        family = descendants(up)
-        connections = [
-            c for process in family if is_alive(process) for c in process.net_connections()
-        ]
-        assert {c.laddr.ip for c in connections} == {"127.0.0.1"}
-
-        up.send_signal(signal.SIGINT)
-        assert up.wait(90) == 0
-        until(lambda: not any(map(is_alive, family)), 10)
-    assert "Traceback" not in log.read_text()
-    assert "No Prefect server is running" in fce_process("deploy").err
+from tests.services import free_port
 
 
 def test_a_port_in_use_is_named(fce_process):

@@ -10,10 +10,12 @@ from playwright.sync_api import expect
 
 from dashboard.navigation import TITLES
 from fce_core.errors import FceError
+from fce_core.pipeline.models import model_of
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.studies import record_study
 from fce_core.settings import Settings
 from fce_core.storage import registry
+from fce_core.storage.runs import default_run
 from fce_core.storage.store import Store
 from fce_core.studies.study import Study
 from tests import services
@@ -132,9 +134,6 @@ def upload(page, site, *files):
 
 
 def test_a_real_image_is_answered_as_in_python_and_is_not_kept(page, site, shared_data):
-    from fce_core.pipeline.models import model_of
-    from fce_core.storage.runs import default_run
-
     image = shared_data / "breakhis-png" / "SOB_M_DC-14-17614-400-014.png"
     (expected,) = model_of(site.store, default_run(site.store)).predict(image)
     before = set(site.store.home.parent.rglob("*"))
@@ -242,3 +241,25 @@ def test_beyond_loopback_a_private_password_is_generated(store, monkeypatch):
     file = store.home / "dashboard-password"
     assert started_with == [file.read_text()] and len(started_with[0]) > 16
     assert file.stat().st_mode & 0o077 == 0
+
+
+def test_ten_users_predict_during_a_training(page, site, shared_data, drawn, tiny, tmp_path):
+    images = sorted((shared_data / "breakhis-png").iterdir())[:10]
+    expected = model_of(site.store, default_run(site.store)).predict(images)
+    command = [services.program("fce"), "run", drawn, *tiny, "--set", "epochs=99999"]
+    variables = os.environ | {"FCE_HOME": str(site.store.home)}
+    with services.running(command, log := tmp_path / "log", env=variables) as training:
+        services.until(lambda: "Epoch 1/" in log.read_text())
+        users = [page.context.browser.new_page() for _ in images]
+        for user in users:
+            user.set_default_timeout(180_000)
+            user.goto(f"{site.url}/predict", wait_until="commit")
+        inputs = [user.locator("input[type=file]") for user in users]
+        for own in inputs:
+            own.wait_for(state="attached")
+        for own, image in zip(inputs, images, strict=True):
+            own.set_input_files(image)
+        for user, answer in zip(users, expected, strict=True):
+            shows(user, f"{answer.label} ({answer.probabilities[answer.label]:.0%})")
+            user.close()
+        assert training.poll() is None

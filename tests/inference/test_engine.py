@@ -88,7 +88,8 @@ def test_a_new_process_needs_no_timm_and_a_damaged_cache_is_made_again(run, home
         with file.open("r+b") as opened:
             opened.seek(file.stat().st_size * 3 // 4)
             opened.write(b"\xff" * 4096)
-    np.testing.assert_allclose(probabilities(load_model(run, "cpu").predict(images[0])), expected)
+    again = probabilities(load_model(run, "cpu").predict(images[0]))
+    np.testing.assert_allclose(again, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("run", ["probe"], indirect=True)

@@ -53,8 +53,6 @@ def toned(power, tint=(1, 1, 1)):
     return lambda image: not_tissue.picture(255 * (np.asarray(image) / 255) ** power * tint)
 
 
-_MIRRORED = np.r_[0:233, 232:-1:-1, 0:233]  # a third of a field, made as wide as the field
-
 CHANGES = {
     "pale": toned(0.5),
     "dark": toned(1.8),
@@ -92,7 +90,11 @@ def test_the_hottest_third_of_a_real_image_supports_the_answer_more_than_the_col
         heat = [third.mean() for third in np.array_split(explanation.heat, 3, axis=1)]
         thirds = np.array_split(np.asarray(explanation.view), 3, axis=1)
         hot, cold = model.predict(
-            (thirds[i][:, _MIRRORED] for i in (np.argmax(heat), np.argmin(heat))), head
+            (
+                np.hstack([t, t[:, ::-1], t])
+                for t in (thirds[np.argmax(heat)], thirds[np.argmin(heat)])
+            ),
+            head,
         )
         if hot.label and cold.label:
             label = explanation.answer.label

@@ -137,7 +137,7 @@ def test_an_export_predicts_with_no_store_and_its_onnx_agrees(fce, store, drawn,
     [
         ("logistic", 2, {"balanced_heads": False}),
         ("lda", 3, {"balanced_heads": False}),
-        ("lda", 2, {"companion": "test_vit"}),
+        ("lda", 2, {"companion": "test_efficientnet"}),
         ("svm", 2, {"balanced_heads": False}),
         ("svm", 4, {}),
     ],

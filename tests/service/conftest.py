@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -47,10 +48,14 @@ def stack(compose, servers, tmp_path_factory):
                 services.running([*command, *more], log, env=variables, cwd=root)
             )
 
-        start("prefect", "server")
         start("dashboard", "dashboard")
-        url = f"http://127.0.0.1:{prefect}"
-        services.until(lambda: services.answers(f"{url}/api/health"))
+        url, (command, variables) = f"http://127.0.0.1:{prefect}", settings("prefect", "server")
+        is_ready = partial(services.answers, f"{url}/api/health")
+        server = processes.enter_context(
+            services.Server(
+                prefect, is_ready, command, root / "server.log", env=variables, cwd=root
+            )
+        )
         command, variables = settings("deploy", "deploy")
         subprocess.run(command, env=variables, check=True, capture_output=True)
         workers = [
@@ -69,6 +74,7 @@ def stack(compose, servers, tmp_path_factory):
         yield SimpleNamespace(
             root=root,
             url=url,
+            server=server,
             dashboard=f"http://127.0.0.1:{dashboard}",
             login=login,
             api=api,

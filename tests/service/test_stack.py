@@ -2,19 +2,24 @@
 
 import json
 import re
+import time
 from collections import Counter
+from contextlib import suppress
 
 import httpx
 import numpy as np
+import psutil
+import torch
 
 from fce_core import load_recipe
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.gate import Gate
+from fce_core.evaluation.predictions import SERVED
 from fce_core.pipeline.prepare import prepare
 from fce_core.storage import registry, runs
 from fce_core.storage.listing import list_runs
 from tests.making import TINY
-from tests.running import finished
+from tests.running import finished, stored
 from tests.services import browser_page, descendants, is_alive, until
 
 
@@ -173,16 +178,7 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
 
 
 def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
-    recipe = load_recipe(**TINY | {"epochs": 100_000, "processes": 2}).model_dump()
-    flow_run = start(
-        stack, "train", data=prepare(stack.store, str(drawn)).dataset_id, recipe=recipe
-    )
-
-    def training():
-        run = runs.find_run(stack.store, "latest")
-        return run.recipe["processes"] == 2 and runs.load_epochs(stack.store, run.id) and run.id
-
-    run = until(training)
+    flow_run, run = training(stack, drawn, "cancelled", epochs=100_000, processes=2)
     busy = [process for worker in stack.workers for process in descendants(worker)]
     assert any("fce_core.pipeline.fold" in process.cmdline() for process in busy)
     # This is the request that the UI's Cancel button makes.
@@ -215,3 +211,72 @@ def test_the_doctor_is_content_and_no_secret_was_written(stack, compose):
             written += json.dumps(post(stack, f"/{kind}/filter", offset=offset))
     secrets = set(re.findall(r"\b[0-9a-f]{32}\b", json.dumps(compose)))
     assert len(secrets) == 5 and not [secret for secret in secrets if secret in written]
+
+
+def training(stack, drawn, name, **settings):
+    """A `train` flow run and its run, once that has stored two epochs."""
+    recipe = load_recipe(**TINY | settings, name=name).model_dump()
+    data = prepare(stack.store, str(drawn)).dataset_id
+    flow_run = start(stack, "train", data=data, recipe=recipe)
+
+    def begun():
+        run = next((run.run for run in list_runs(stack.store) if run.recipe == name), None)
+        return run and len(runs.load_epochs(stack.store, run)) >= 2 and run
+
+    return flow_run, until(begun)
+
+
+def logged(stack, pattern):
+    text = "".join((stack.root / f"{name}.log").read_text() for name in ("north", "south"))
+    return re.findall(pattern, text)
+
+
+def test_training_outlasts_a_minute_without_any_service(stack, servers, drawn):
+    flow_run, run = training(stack, drawn, "outage", epochs=77_777, max_minutes=0.4)
+    with stack.server.away(), servers.postgres.away(), servers.minio.away():
+        before = len(logged(stack, r"Epoch \d+/77777"))
+        for arguments, service in ((["runs"], "Postgres"), (["deploy"], "Prefect")):
+            assert f"Cannot reach {service}" in stack.fce(*arguments).stderr
+        time.sleep(60)
+        assert len(logged(stack, r"Epoch \d+/77777")) > before + 3
+
+    assert ended(stack, flow_run)["type"] == "COMPLETED"
+    assert runs.find_run(stack.store, run).status == "finished"
+    recorded = [str(epoch.epoch) for epoch in runs.load_epochs(stack.store, run)]
+    assert recorded == logged(stack, r"Epoch (\d+)/77777")  # each once, and none lost
+    assert all(worker.poll() is None for worker in stack.workers)
+
+
+def test_a_dead_workers_run_is_noticed_and_a_retry_ends_it_on_another(stack, drawn):
+    (automation,) = post(stack, "/automations/filter")
+    path, kept = f"/automations/{automation['id']}", ("name", "trigger", "actions")
+
+    def allow_silence(seconds):
+        automation["trigger"]["within"] = seconds
+        stack.api.put(path, json={key: automation[key] for key in kept}).raise_for_status()
+
+    allow_silence(40)
+    flow_run, run = training(stack, drawn, "doomed", epochs=55)
+    (job,) = (job for job in flow_runs(stack, "resume") if job["name"] == run)
+    pid = int(job["infrastructure_pid"].rpartition(":")[2])
+    (worker,) = (w for w in stack.workers if pid in [own.pid for own in descendants(w)])
+    for process in (worker, *descendants(worker)):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+    # Unlike `fce runs`, this reading does not look for deaths itself.
+    until(lambda: runs.find_run(stack.store, run).status == "interrupted")
+    assert f"fce resume {run}" in runs.find_run(stack.store, run).error
+    unbroken = finished(stack.store, drawn, epochs=55).run
+    assert ended(stack, job["id"])["type"] == "CRASHED"
+    assert ended(stack, flow_run)["type"] in ("CRASHED", "FAILED")
+
+    allow_silence(150)
+    retry = {"type": "SCHEDULED", "name": "AwaitingRetry"}  # as the UI's Retry button asks
+    post(stack, f"/flow_runs/{flow_run}/set_state", state=retry)
+    assert ended(stack, flow_run)["type"] == "COMPLETED"
+    assert [own.run for own in list_runs(stack.store) if own.recipe == "doomed"] == [run]
+    assert len(logged(stack, r"Epoch 1/55")) == 1
+    ours, theirs = (stored(stack.store, own)[SERVED].probabilities for own in (run, unbroken))
+    if torch.get_num_threads() == 1:  # as in the workers, and under `make test`
+        np.testing.assert_array_equal(ours, theirs)

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 
@@ -7,7 +8,9 @@ from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.gate import Gate
 from fce_core.pipeline.hybrids import fit_hybrids
 from fce_core.pipeline.prepare import prepare
-from fce_core.storage import cleaning, registry, runs
+from fce_core.pipeline.register import register
+from fce_core.pipeline.train import train
+from fce_core.storage import activity, cleaning, registry, runs
 from fce_core.storage.locks import Busy
 from fce_core.storage.store import Store
 from tests.making import tissue
@@ -86,7 +89,7 @@ def test_replaced_heads_are_collected(store, drawn):
 def test_work_in_progress_is_spared(store, drawn):
     run = started(store, drawn, epochs=1)
     store.artifacts.write(pending := runs.run_key(run, "predictions-new.parquet"), b"")
-    with runs.locked(store, run, fold=1), ThreadPoolExecutor() as other:
+    with activity.locked(store, run, fold=1), ThreadPoolExecutor() as other:
         assert other.submit(cleaning.collect, store).result().files == 0
         with pytest.raises(Busy):
             other.submit(cleaning.delete_run, store, runs.find_run(store, run)).result()
@@ -107,3 +110,21 @@ def test_a_database_that_shares_the_artifacts_cannot_collect_them(
     with pytest.raises(FceError, match="Another database uses these artifacts"):
         cleaning.collect(other)
     assert before < set(other.artifacts.sizes())
+
+
+def test_two_promotions_at_once_are_taken_in_turn(store, drawn):
+    trained = [started(store, drawn, epochs=1, seed=seed) for seed in range(2)]
+    for run in trained:
+        train(store, run)
+    together = Barrier(2)
+
+    def at_once(act, items):
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(lambda item: (together.wait(), act(item)), items))
+        return registry.find_model(store, "drawn")
+
+    model = at_once(lambda run: register(store, run), trained)
+    assert [e.action for e in model.history] == ["registered", "promoted", "registered", "refused"]
+    model = at_once(lambda _: registry.promote(store, "drawn", 2, "both want it"), range(2))
+    assert [e.reason for e in model.history].count("both want it") == 1
+    assert (model.aliases, model.previous()) == ({"champion": 2}, 1)

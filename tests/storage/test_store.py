@@ -11,27 +11,27 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from fce_core import FceError, load_model
+from fce_core import FceError, cache, load_model
 from fce_core.pipeline.prepare import prepare
 from fce_core.settings import read_settings
-from fce_core.storage import cache
 from fce_core.storage.locks import Busy
 from fce_core.storage.s3 import S3
 from fce_core.storage.store import Store, open_store
 from fce_core.storage.tables import Base
 from tests.making import tissue
 from tests.running import finished
-from tests.services import free_port
+from tests.services import free_port, until
 
 only_service = pytest.mark.parametrize("environment", ["service"], indirect=True)
 
 
 def upload(store, key, data, **options):
-    with S3(store.settings).client() as client:
-        bucket = store.settings.s3_bucket
-        client.put_object(
-            bucket_name=bucket, object_name=key, data=io.BytesIO(data), length=len(data), **options
+    where = {"bucket_name": store.settings.s3_bucket, "object_name": key}
+    S3(store.settings).ask(
+        lambda client: client.put_object(
+            **where, data=io.BytesIO(data), length=len(data), **options
         )
+    )
 
 
 def test_the_migrations_give_the_tables(store):
@@ -179,3 +179,18 @@ def test_a_wrong_setting_is_named_and_no_secret_is(
     with pytest.raises(FceError, match=message) as error:
         Store(read_settings()).artifacts.exists("a")
     assert "hunter2" not in str(error.value)
+
+
+@only_service
+def test_a_lock_is_taken_back_after_postgres_restarts(store, servers):
+    def is_held():
+        with store.engine.connect() as connection:
+            own = "SELECT oid FROM pg_database WHERE datname = current_database()"
+            where = f"locktype = 'advisory' AND database = ({own})"
+            return connection.scalar(text(f"SELECT count(*) FROM pg_locks WHERE {where}"))
+
+    with store.lock("it"):
+        with servers.postgres.away():
+            pass
+        assert until(is_held) == 1
+    assert not is_held()

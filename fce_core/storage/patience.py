@@ -1,0 +1,55 @@
+"""Waiting for a service that has gone away in the middle of work."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from fce_core.errors import Unreachable
+
+Result = TypeVar("Result")
+
+MINUTES = 10
+
+# Of the whole process, as images are fetched in many threads. A page or a listing never waits.
+_is_patient = False
+
+
+def set_patient(wanted: bool) -> None:
+    global _is_patient
+    _is_patient = wanted
+
+
+@contextmanager
+def patient(wanted: bool = True) -> Iterator[None]:
+    before = _is_patient
+    set_patient(wanted)
+    try:
+        yield
+    finally:
+        set_patient(before)
+
+
+class Service:
+    """One that has never answered is not waited for, so that a wrong address is named at once."""
+
+    def __init__(self, has_answered: bool = False) -> None:
+        self._has_answered = has_answered
+        self._is_away = False
+
+    def ask(self, request: Callable[[], Result]) -> Result:
+        deadline = time.monotonic() + 60 * MINUTES
+        while True:
+            try:
+                answer = request()
+            except Unreachable as error:
+                if not (_is_patient and self._has_answered and time.monotonic() < deadline):
+                    raise
+                if not self._is_away:
+                    self._is_away = True
+                    print(f"{error}\nWaiting up to {MINUTES} minutes for it.", file=sys.stderr)
+                time.sleep(1)
+            else:
+                self._has_answered, self._is_away = True, False
+                return answer
