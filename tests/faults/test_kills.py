@@ -62,7 +62,8 @@ def test_a_killed_prepare_leaves_no_dataset_and_gc_clears_its_files(fce, store, 
 def test_a_killed_run_resumes_to_the_same_probabilities(
     fce, store, drawn, tiny, function, call, first
 ):
-    killed(function, call, "run", drawn, *tiny, "--set", "epochs=4")
+    model = "mobilenetv3_small_050"  # whose checkpoint is uploaded in two parts
+    killed(function, call, "run", drawn, *tiny, "--set=epochs=4", f"--set=model={model}")
     until(lambda: fce("runs", "--json").json["runs"][0]["status"] == "interrupted")
     run = fce("show", "--json").json
     assert run["metrics"] == {} and run["model"] is None and "fce resume" in run["error"]
@@ -70,7 +71,7 @@ def test_a_killed_run_resumes_to_the_same_probabilities(
     resumed = fce("resume", run["run"], "--json")
     assert [e for e in range(1, 5) if f"Epoch {e}/4" in resumed.err] == list(range(first, 5))
     assert (resumed.json["status"], len(resumed.json["history"])) == ("finished", 4)
-    both = run["run"], finished(store, drawn, epochs=4).run
+    both = run["run"], finished(store, drawn, epochs=4, model=model).run
     np.testing.assert_array_equal(*(stored(store, own)[SERVED].probabilities for own in both))
 
 

@@ -28,11 +28,11 @@ def shell(script, *around):
 
 @pytest.fixture
 def on_small_disk(fce, tmp_path, monkeypatch):
-    """Runs a script whose FCE_HOME is on a file system of 5 MB that only it sees."""
+    """Runs a script whose FCE_HOME is on a file system of 3 MB that only it sees."""
     private = "unshare", "--user", "--map-root-user", "--mount"
     (disk := tmp_path / "disk").mkdir()
     monkeypatch.setenv("FCE_HOME", str(disk / "home"))
-    mount = f"mount -t tmpfs -o size=5m none {disk}"
+    mount = f"mount -t tmpfs -o size=3m none {disk}"
     if subprocess.run(f"{shlex.join(private)} {mount}", shell=True).returncode:
         pytest.skip("this system lets no user mount a file system")
     return lambda script: shell(f"{mount}; {script.replace('DISK', str(disk))}", *private)
