@@ -97,11 +97,12 @@ def _device() -> str:
 
 
 def _weights() -> str:
-    from fce_core.models.factory import create_model
-    from fce_core.models.fce_efficientnet import BACKBONE
+    from fce_core import Recipe, create_model
 
-    create_model(BACKBONE)
-    return f"{BACKBONE} is at hand"
+    names = list(filter(None, [Recipe().model, Recipe().companion]))
+    for name in names:
+        create_model(name)
+    return f"{' and '.join(names)} are at hand"
 
 
 _CHECKS = {

@@ -1,10 +1,11 @@
+import os
 import shutil
 import tracemalloc
 
 import pytest
 from PIL import Image
 
-from fce_core.data import scanning
+from fce_core.data import scanning, signature, sources
 from fce_core.data.sources import SourceOptions
 from fce_core.data.tasks import select
 from fce_core.errors import FceError
@@ -130,3 +131,19 @@ def test_sources_that_cannot_be_used(store, tmp_path):
     for source, message in ((slide, "tiles first"), (empty, "no images"), ("nowhere", "no folder")):
         with pytest.raises(FceError, match=message):
             prepare(store, str(source))
+
+
+def test_an_unchanged_source_is_not_read_and_a_disguised_change_is(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(signature, "_COARSEST_TICK", 0)
+    root = write_images(tmp_path / "lab", ["a/1.bmp", "a/2.bmp", "b/3.bmp"])
+    tissue(8).save(file := root / "a/1.bmp")
+    first = prepare(store, str(root)).dataset_id
+    with monkeypatch.context() as patch:
+        patch.delattr(sources, "annotate")
+        assert prepare(store, str(root)).dataset_id == first
+
+    before = file.stat()
+    tissue(9).save(file)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+    assert prepare(store, str(root)).dataset_id != first

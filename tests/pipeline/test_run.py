@@ -236,3 +236,11 @@ def test_a_head_that_holds_code_is_not_loaded(bundle):
     (bundle / "bundle.json").write_text(json.dumps(manifest))
     with pytest.raises(FceError, match="more than a hybrid head"):
         load_model(bundle).predict(tissue(), "svm")
+
+
+def test_the_same_weights_with_and_without_stages_do_not_share_features(store, drawn):
+    options = {"model": "test_efficientnet", "pretrained": False}
+    both = [finished(store, drawn, "probe", **options, stages=own).run for own in (False, True)]
+    plain, staged = (load_model(run).bundle.members[0] for run in both)
+    assert plain.weights == staged.weights and len(plain.blocks) == 1 < len(staged.blocks)
+    assert all(load_model(run).predict(tissue())[0].label for run in both)
