@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.plain import seconds
+from benchmarks.plain import WORKERS, seconds
 from fce_core import load_model, load_recipe
 from fce_core.data.decoding import decode
 from fce_core.data.preprocessing import Canvas, Preprocessing
@@ -38,7 +38,8 @@ def prediction_rates(run: str, paths: list[Path]) -> dict[str, tuple[float, floa
         model.bundle.precision = precision
         assert all(answer.probabilities for answer in model.predict(paths[:8]))
         each = statistics.median(seconds(partial(model.predict, path)) for path in paths[:31])
-        rates[precision] = len(paths) / seconds(partial(model.predict, paths)), 1 / each
+        together = min(seconds(partial(model.predict, paths)) for _ in WORKERS)  # as theirs
+        rates[precision] = len(paths) / together, 1 / each
     return rates
 
 
