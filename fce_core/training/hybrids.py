@@ -85,7 +85,7 @@ def fit_head(
         "svm": SVC(C=10, gamma=0.25) if balanced else SVC(),
         "knn": KNeighborsClassifier(),
         "tree": DecisionTreeClassifier(random_state=seed),
-        "naive_bayes": GaussianNB(),
+        "naive_bayes": GaussianNB(var_smoothing=0.02 if balanced else 1e-9),
     }[name]
     if balanced and name == "svm":
         examples = examples.at_most(_MOST_FOR_AN_SVM, seed)
