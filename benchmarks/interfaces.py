@@ -5,6 +5,7 @@ Run it from the repository's root, on a quiet machine: python -m benchmarks.inte
 
 import argparse
 import os
+import sys
 import tempfile
 from datetime import timedelta
 from pathlib import Path
@@ -53,15 +54,16 @@ def measure(data: Path, more_runs: int, folder: Path) -> dict[str, float]:
 
     def time(command: str, *more: object, note: str = "", **variables: str) -> None:
         times[f"`{command}`{note}"] = cost(FCE, *command.split(), *more, **variables).seconds
+        print(*next(reversed(times.items())), file=sys.stderr)
 
     time("prepare", data, "--name", "lab")
     time("run --recipe probe", "lab")
     first = find_run(store, "latest").id
+    time("fit-hybrids", first)
     if more_runs:
         add_runs(store, first, more_runs)
     time("retrain")
     second = find_run(store, "latest").id
-    time("fit-hybrids", first)
     time("evaluate", first, "lab")
     time("study", study, "lab", note=", with its cell finished")
     time("predict", images[0], note=", one image")

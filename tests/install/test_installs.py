@@ -62,7 +62,7 @@ def breakhis_by_proxy(shared_data):
         server.shutdown()
 
 
-def test_a_wheel_runs_the_commands_of_the_readme(install, clone, shared_data, tmp_path):
+def test_a_wheel_runs_the_commands_of_the_readme(install, clone, shared_data, drawn, tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", clone]
     subprocess.run(build, cwd=tmp_path, check=True)
     site = install(*tmp_path.glob("*.whl"))
@@ -70,6 +70,7 @@ def test_a_wheel_runs_the_commands_of_the_readme(install, clone, shared_data, tm
         shutil.copy(clone / name, site.folder)
     (site.folder / ".venv/.installed").touch()
     shutil.copytree(shared_data / "breakhis-png", site.folder / "tiles")
+    (shutil.copytree(drawn, site.folder / "my-lab") / "labels.csv").rename(site.folder / "cases.csv")
 
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     *lines, last = (line.partition("#")[0].strip() for line in "".join(blocks).splitlines())
@@ -85,6 +86,7 @@ def test_a_wheel_runs_the_commands_of_the_readme(install, clone, shared_data, tm
         )
     assert done.returncode == 0, done.stderr
     assert "recipe demo on demo" in done.stdout and "recipe probe on BreaKHis_v1" in done.stdout
+    assert "recipe default on my-lab" in done.stdout
     assert float(re.search(r"AUC \(malignant\) +([\d.]+)", done.stdout)[1]) > 0.8  # the demo's
     assert len(re.findall(r"tiles/SOB_\S+ .*(benign|malignant)", done.stdout)) == 11
 
