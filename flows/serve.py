@@ -18,6 +18,8 @@ async def serve(port: int, lasting: bool) -> None:
     """A lasting server also has the UI and the scheduler."""
     home = read_settings().home
     listener = socket.create_server(("127.0.0.1", port))
+    # asyncio sets this only on sockets of its own making. Without it each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port = listener.getsockname()[1]
     # The API starts processes, and by default any web page that the user opens may call it.
     os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = f"http://127.0.0.1:{port}"
