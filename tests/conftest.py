@@ -31,6 +31,11 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 FCE = str(Path(sys.executable).with_name("fce"))
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither process is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("service", "dashboard", "install"))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -70,7 +70,9 @@ def test_a_wheel_runs_the_commands_of_the_readme(install, clone, shared_data, dr
         shutil.copy(clone / name, site.folder)
     (site.folder / ".venv/.installed").touch()
     shutil.copytree(shared_data / "breakhis-png", site.folder / "tiles")
-    (shutil.copytree(drawn, site.folder / "my-lab") / "labels.csv").rename(site.folder / "cases.csv")
+    (shutil.copytree(drawn, site.folder / "my-lab") / "labels.csv").rename(
+        site.folder / "cases.csv"
+    )
 
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     *lines, last = (line.partition("#")[0].strip() for line in "".join(blocks).splitlines())
