@@ -59,6 +59,6 @@ class Checkpoint:
                 save = partial(runs.save_epochs, self._store, self._run, trainer.history[-1:])
                 rows.send(partial(database.ask, save))
                 if not (news.is_behind or rows.is_behind):
-                    news.send(partial(on_epoch, trainer.history[-1]))
+                    news.send(partial(database.ask, partial(on_epoch, trainer.history[-1])))
 
             yield record

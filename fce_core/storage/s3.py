@@ -69,17 +69,21 @@ class S3:
                     f"The object store at {self.address} is full. Free space with `fce delete` "
                     "and `fce gc`, or give it more."
                 ) from None
+            if error.response.status in (408, 429) or error.response.status >= 499:
+                raise self._unreachable(str(error.code)) from None  # as when it is shutting down
             raise FceError(
                 f"The object store at {self.address} answered {error.code} for the bucket "
                 f"'{error.bucket_name}'. Check its name, FCE_S3_ACCESS_KEY and FCE_S3_SECRET_KEY."
             ) from None
         except (urllib3.exceptions.HTTPError, MinioException) as error:
             cause = type(getattr(error, "reason", None) or error).__name__
-            raise Unreachable(
-                f"Cannot reach the object store at {self.address} (FCE_S3_ENDPOINT): {cause}."
-            ) from None
+            raise self._unreachable(cause) from None
         except ValueError as error:
             raise FceError(f"The object store at {self.address} cannot be used: {error}.") from None
+
+    def _unreachable(self, cause: str) -> Unreachable:
+        where = f"{self.address} (FCE_S3_ENDPOINT)"
+        return Unreachable(f"Cannot reach the object store at {where}: {cause}.")
 
     def sizes(self, bucket: str, prefix: str) -> dict[str, int]:
         def listed(client: Minio) -> dict[str, int]:

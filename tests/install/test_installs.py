@@ -11,6 +11,7 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+import psutil
 
 from fce_core.data import breakhis, download
 from tests.making import tissue
@@ -28,8 +29,9 @@ def up(site, command):
         assert all(url in log.read_text() for url in urls), log.read_text()
         yield urls
         family = descendants(process)
-        connections = [c for own in family if is_alive(own) for c in own.net_connections()]
-        assert {c.laddr.ip for c in connections if not c.raddr} == {"127.0.0.1"}
+        pids = {own.pid for own in family}
+        listening = (c for c in psutil.net_connections() if c.pid in pids and c.status == "LISTEN")
+        assert {c.laddr.ip for c in listening} == {"127.0.0.1"}
         process.send_signal(signal.SIGINT)
         assert process.wait(90) == 0
         until(lambda: not any(map(is_alive, family)), 30)

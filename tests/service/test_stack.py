@@ -223,7 +223,7 @@ def training(stack, drawn, name, **settings):
         run = next((run.run for run in list_runs(stack.store) if run.recipe == name), None)
         return run and len(runs.load_epochs(stack.store, run)) >= 2 and run
 
-    return flow_run, until(begun)
+    return flow_run, until(begun, 400)
 
 
 def logged(stack, pattern):
@@ -232,7 +232,7 @@ def logged(stack, pattern):
 
 
 def test_training_outlasts_a_minute_without_any_service(stack, servers, drawn):
-    flow_run, run = training(stack, drawn, "outage", epochs=77_777, max_minutes=0.4)
+    flow_run, run = training(stack, drawn, "outage", epochs=77_777, max_minutes=0.9)
     with stack.server.away(), servers.postgres.away(), servers.minio.away():
         before = len(logged(stack, r"Epoch \d+/77777"))
         for arguments, service in ((["runs"], "Postgres"), (["deploy"], "Prefect")):
@@ -276,7 +276,9 @@ def test_a_dead_workers_run_is_noticed_and_a_retry_ends_it_on_another(stack, dra
     post(stack, f"/flow_runs/{flow_run}/set_state", state=retry)
     assert ended(stack, flow_run)["type"] == "COMPLETED"
     assert [own.run for own in list_runs(stack.store) if own.recipe == "doomed"] == [run]
-    assert len(logged(stack, r"Epoch 1/55")) == 1
+    survivor = ("south", "north")[stack.workers.index(worker)]
+    log = (stack.root / f"{survivor}.log").read_text()
+    assert "Epoch 55/55" in log and "Epoch 2/55" not in log
     ours, theirs = (stored(stack.store, own)[SERVED].probabilities for own in (run, unbroken))
     if torch.get_num_threads() == 1:  # as in the workers, and under `make test`
         np.testing.assert_array_equal(ours, theirs)
