@@ -35,7 +35,6 @@ from openvino import opset13  # noqa: E402
 _CPU = torch.device("cpu")
 _VERSIONS = openvino.__version__, version("fce")
 _CACHE_BYTES = 2e9
-_ATTENTION = "ScaledDotProductAttention", "Softmax"
 _LARGE_MATRIX = 100_000  # weights; for fewer, the casts cost what bfloat16 saves
 _PIXELS_PER_REQUEST = 250_000  # small images share a request, so that weights are read less often
 
@@ -54,7 +53,11 @@ class Engine:
         self._compiling = Lock()
         self._core = openvino.Core()
         name = fingerprint(member.weights, member.blocks, preprocessing, _VERSIONS)
-        self._graph = self._recall(name) or _keep(name, _convert(load(), preprocessing))
+        self._graph = self._recall(name)
+        if not self._graph:
+            # Read back, as it rounds differently once stored, and every process must agree.
+            _keep(name, converted := _convert(load(), preprocessing))
+            self._graph = self._recall(name) or converted
 
     @property
     def quick_precision(self) -> Precision:
@@ -85,9 +88,6 @@ class Engine:
             if (precision, many) not in self._compiled:
                 graph, threads = self._graph.clone(), torch.get_num_threads()
                 batch = max(1, _PIXELS_PER_REQUEST // math.prod(self._preprocessing.input_size))
-                # A transformer rounds differently in a batch, and its answer must not change.
-                if any(own.get_type_name() in _ATTENTION for own in graph.get_ops()):
-                    batch = 1
                 graph.reshape([batch if many else 1, *list(graph.input().partial_shape)[1:]])
                 settings: dict[str, object] = {
                     "INFERENCE_NUM_THREADS": threads,
@@ -128,7 +128,7 @@ def _cache() -> Iterator[Cache]:
         yield Cache(engines_folder(), _CACHE_BYTES)
 
 
-def _keep(name: str, graph: Any) -> Any:
+def _keep(name: str, graph: Any) -> None:
     with suppress(FceError, RuntimeError):
         scratch = read_settings().writable_home() / "scratch"
         with _cache() as cache, TemporaryDirectory(dir=scratch) as folder:
@@ -137,7 +137,6 @@ def _keep(name: str, graph: Any) -> Any:
                 for part in ("graph.xml", "graph.bin"):
                     file.write(Path(folder, part), part)
             cache.add(name, draft)
-    return graph
 
 
 def _given(canvases: NDArray, preprocessing: Preprocessing) -> NDArray:

@@ -50,7 +50,7 @@ def evaluate_run(store: Store, run_id: str) -> None:
             found = []
             for fold, rows in enumerate(tests, start=1):
                 if precision == fitted:  # stored for all images when the heads were fitted
-                    found.append(stored_features(store, model, fold, split.samples)[rows])
+                    found.append(stored_features(store, model, fold, split.samples, fitted)[rows])
                 else:
                     own = [split.samples[row] for row in rows]
                     found.append(stored_features(store, model, fold, own, precision))
