@@ -73,14 +73,20 @@ class Engine:
         pixels, batch = _given(canvases, self._preprocessing), model.input().shape[0]
         starts = range(0, len(pixels), batch)
         features = np.empty((len(starts), *model.output().shape), np.float32)
-        queue = openvino.AsyncInferQueue(model)
-        queue.set_callback(lambda request, row: np.copyto(row, request.get_output_tensor().data))
-        for start, row in zip(starts, features, strict=True):
-            own = pixels[start : start + batch]
-            queue.start_async(
-                own if len(own) == batch else np.resize(own, model.input().shape), row
-            )
-        queue.wait_all()
+        # Not an AsyncInferQueue: its callbacks need the GIL in OpenVINO's threads, and freeing a
+        # model waits for those threads while holding it.
+        count = min(len(starts), 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS"))
+        requests = [model.create_infer_request() for _ in range(count)]
+        for turn in range(len(starts) + count):
+            request = requests[turn % count]
+            if turn >= count:
+                request.wait()
+                features[turn - count] = request.get_output_tensor().data
+            if turn < len(starts):
+                own = pixels[starts[turn] : starts[turn] + batch]
+                request.start_async(
+                    own if len(own) == batch else np.resize(own, model.input().shape)
+                )
         return features.reshape(-1, features.shape[2])[: len(pixels)]
 
     def _compile(self, precision: Precision, many: bool) -> Any:
