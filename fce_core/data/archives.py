@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from fce_core.data.files import is_visible
+from fce_core.data.names import printable
 from fce_core.errors import FceError
 
 SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
@@ -78,6 +79,8 @@ def _within_limits(members: Iterator[_Member], archive: Path) -> Iterator[_Membe
 
 def safe_target(folder: Path, name: str, source: object) -> Path:
     """Where under `folder` to write a file that an archive or a bucket names."""
+    if "\0" in name:
+        raise FceError(f"{source} holds '{printable(name)}', and no file's name can have a NUL.")
     # Read as a Windows path, a name shows both kinds of slash and any drive letter.
     path = PureWindowsPath(name)
     if path.anchor or ".." in path.parts:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath, PureWindowsPath
 
 from fce_core.data import breakhis
+from fce_core.data.names import check_name, printable
 from fce_core.data.samples import SIDE_SPELLINGS, Problem, Sample, folded, parse_magnification
 from fce_core.data.sheets import Row
 from fce_core.phrases import listing
@@ -28,7 +29,7 @@ def from_sheet(rows: Sequence[Row], images: Sequence[str]) -> tuple[list[Sample]
         named.add(image)
         if image is None:
             detail = f"row {row.number} of {row.sheet.name} names no file that is in the folder"
-            problems.append(Problem("missing", row.cells["image"], detail))
+            problems.append(Problem("missing", printable(row.cells["image"]), detail))
         elif not row.cells["label"]:
             detail = f"row {row.number} of {row.sheet.name} has no label"
             problems.append(Problem("unlabelled", image, detail))
@@ -95,6 +96,8 @@ def _with_one_spelling(rows: Sequence[Row]) -> list[Row]:
     first: dict[str, Row] = {}
     for row in rows:
         for column, text in row.cells.items():
+            if column != "image":  # which must match a file's name, whatever that holds
+                check_name(text, f"{row.sheet}, row {row.number}: the {column}")
             if column != "magnification" and _SPOILT.fullmatch(text):
                 raise row.error(f"a spreadsheet has turned the {column} into '{text}'. Restore it.")
         if (patient := row.cells.get("patient", "")).isdecimal():

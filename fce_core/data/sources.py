@@ -13,6 +13,7 @@ from fce_core.data import archives, breakhis, patient_patterns, sheets
 from fce_core.data.decoding import ImageError, check_file
 from fce_core.data.files import is_document, relative_name, walk
 from fce_core.data.folder_layout import from_breakhis_names, from_class_folders
+from fce_core.data.names import check_name
 from fce_core.data.samples import Problem, Sample
 from fce_core.data.sheet_layout import from_sheet
 from fce_core.errors import FceError
@@ -105,6 +106,9 @@ def annotate(root: Path, options: SourceOptions) -> Annotated:
     if options.patient_pattern:
         samples = patient_patterns.with_patients(samples, options.patient_pattern)
     samples = [_tidy(sample) for sample in samples]
+    for sample in samples:  # whose names may come from a path
+        check_name(sample.label, f"{sample.image}: the class")
+        check_name(sample.patient, f"{sample.image}: the patient id")
     for column, words in (("patient", "patient id"), ("split", "train, validation or test folder")):
         gaps = [s.image for s in samples if getattr(s, column) is None]
         if 0 < len(gaps) < len(samples):

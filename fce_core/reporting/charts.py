@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fce_core.data.names import printable
 from fce_core.evaluation.curves import Curve, CurveKind
 from fce_core.training.history import Epoch
 
@@ -148,4 +149,15 @@ def probability_chart(probabilities: Mapping[str, float]) -> Chart:
 def to_svg(chart: Chart) -> str:
     import vl_convert  # starts a JavaScript engine, which a page that shows charts does not need
 
-    return vl_convert.vegalite_to_svg(chart, allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(_escaped(chart), allowed_base_urls=[])
+
+
+def _escaped(part: Any) -> Any:
+    """The renderer aborts the whole process at a character that XML does not allow."""
+    if isinstance(part, str):
+        return printable(part)
+    if isinstance(part, dict):
+        return {key: _escaped(value) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_escaped(value) for value in part]
+    return part
