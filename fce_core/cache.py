@@ -19,11 +19,10 @@ class Cache:
         self._sweeping = threading.Lock()
 
     def find(self, digest: str) -> Path | None:
-        try:
-            os.utime(path := self._folder / digest)
-        except FileNotFoundError:
-            return None
-        return path
+        path = self._folder / digest
+        with suppress(OSError):  # a read-only cache cannot note the use, and still serves
+            os.utime(path)
+        return path if path.exists() else None
 
     def add(self, digest: str, draft: Path) -> Path:
         self._added += draft.stat().st_size

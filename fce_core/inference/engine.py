@@ -5,8 +5,8 @@ import os
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +21,6 @@ from torch import Tensor, nn
 from fce_core.cache import Cache
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.devices import Precision
-from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.inference.bundle import Member
 from fce_core.settings import read_settings
@@ -53,11 +52,7 @@ class Engine:
         self._compiling = Lock()
         self._core = openvino.Core()
         name = fingerprint(member.weights, member.blocks, preprocessing, _VERSIONS)
-        self._graph = self._recall(name)
-        if not self._graph:
-            # Read back, as it rounds differently once stored, and every process must agree.
-            _keep(name, converted := _convert(load(), preprocessing))
-            self._graph = self._recall(name) or converted
+        self._graph = self._recall(name) or self._stored(name, _convert(load(), preprocessing))
 
     @property
     def quick_precision(self) -> Precision:
@@ -112,37 +107,57 @@ class Engine:
             return self._compiled[precision, many]
 
     def _recall(self, name: str) -> Any:
-        """None if it is not in the cache, or fails its checksum."""
-        with suppress(zipfile.BadZipFile), _cache() as cache:
-            if path := cache.find(name):
-                with zipfile.ZipFile(path) as file:
-                    # The graph points into these bytes.
-                    self._weights = np.frombuffer(bytearray(file.read("graph.bin")), np.uint8)
-                    weights = openvino.Tensor(self._weights, shared_memory=True)
-                    return self._core.read_model(file.read("graph.xml"), weights)
+        """None if it is not in the cache, fails its checksum, or the cache cannot be read."""
+        with suppress(zipfile.BadZipFile, OSError):
+            if path := _cache().find(name):
+                return self._read(path)
         return None
+
+    def _stored(self, name: str, graph: Any) -> Any:
+        """The graph as it is read back, since storing changes its rounding and all must agree.
+
+        It is cached if the home allows. A fault of the disk costs time only.
+        """
+        for scratch in (_scratch_in_home(), None):
+            # OpenVINO reports a failed write as a RuntimeError.
+            with suppress(OSError, RuntimeError), TemporaryDirectory(dir=scratch) as folder:
+                stored = self._read(file := _save(graph, Path(folder)))
+                if scratch:
+                    with suppress(OSError):
+                        _cache().add(name, file)
+                return stored
+        return graph
+
+    def _read(self, path: Path) -> Any:
+        with zipfile.ZipFile(path) as file:
+            # The graph points into these bytes.
+            self._weights = np.frombuffer(bytearray(file.read("graph.bin")), np.uint8)
+            weights = openvino.Tensor(self._weights, shared_memory=True)
+            return self._core.read_model(file.read("graph.xml"), weights)
 
 
 def engines_folder() -> Path:
     return read_settings().home / "engines"
 
 
-@contextmanager
-def _cache() -> Iterator[Cache]:
-    """A block that may fail on the disk, at the cost of time only."""
+def _cache() -> Cache:
+    return Cache(engines_folder(), _CACHE_BYTES)
+
+
+def _scratch_in_home() -> Path | None:
+    """None if the home is absent or cannot be written. An exported bundle does not make one."""
     with suppress(OSError):
-        yield Cache(engines_folder(), _CACHE_BYTES)
+        (scratch := read_settings().home / "scratch").mkdir(exist_ok=True)
+        return scratch
+    return None
 
 
-def _keep(name: str, graph: Any) -> None:
-    with suppress(FceError, RuntimeError):
-        scratch = read_settings().writable_home() / "scratch"
-        with _cache() as cache, TemporaryDirectory(dir=scratch) as folder:
-            openvino.save_model(graph, Path(folder, "graph.xml"), compress_to_fp16=False)
-            with zipfile.ZipFile(draft := Path(folder, name), "w") as file:
-                for part in ("graph.xml", "graph.bin"):
-                    file.write(Path(folder, part), part)
-            cache.add(name, draft)
+def _save(graph: Any, folder: Path) -> Path:
+    openvino.save_model(graph, folder / "graph.xml", compress_to_fp16=False)
+    with zipfile.ZipFile(path := folder / "graph.zip", "w") as file:
+        for part in ("graph.xml", "graph.bin"):
+            file.write(folder / part, part)
+    return path
 
 
 def _given(canvases: NDArray, preprocessing: Preprocessing) -> NDArray:

@@ -1,5 +1,8 @@
 """Tuned prediction against PyTorch's float32, on real images."""
 
+import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -11,9 +14,10 @@ from fce_core import load_model, load_recipe
 from fce_core.data.files import is_document, walk
 from fce_core.devices import has_bfloat16
 from fce_core.evaluation.predictions import SERVED
-from fce_core.inference import engine, precision, predictor
+from fce_core.inference import engine, exporting, precision, predictor
 from fce_core.settings import Settings
 from fce_core.storage.store import Store
+from tests.conftest import FCE
 from tests.running import finished, stored
 
 DINO = load_recipe().companion
@@ -116,3 +120,45 @@ def test_a_network_that_cannot_be_converted_runs_in_pytorch(run, images):
     extractor.network.neck.register_forward_hook(lambda _, __, y: y + 0 * torch.lgamma(y.abs() + 1))
     np.testing.assert_allclose(probabilities(model.predict(images[0])), expected, atol=1e-3)
     assert extractor.engine is None
+
+
+@pytest.fixture
+def exported(run, images, tmp_path):
+    """A bundle's folder, and its answer for the first image with the usual, writable home."""
+    exporting.copy_bundle(model := load_model(run, "cpu"), folder := tmp_path / "bundle")
+    return folder, model.predict(images[0])[0].probabilities
+
+
+@pytest.mark.parametrize("run", ["probe"], indirect=True)
+@pytest.mark.parametrize("place", ["absent/home", "file/home"])
+def test_an_exported_bundle_needs_no_home(exported, images, tmp_path, monkeypatch, place):
+    folder, expected = exported
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FCE_HOME", str(tmp_path / place))
+    model = load_model(folder, "cpu")
+    explanation = model.explain(images[0])
+    assert model.folds[0].extractor.engine
+    assert explanation.answer.probabilities == expected and explanation.heat.max() > 0
+    assert not (tmp_path / "absent").exists()
+
+
+@pytest.mark.parametrize("run", ["probe"], indirect=True)
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_command_predicts_with_a_read_only_home(exported, home, images, tmp_path, cached):
+    private = ["unshare", "--user", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
+        pytest.skip("this system lets no user mount a file system")
+    folder, expected = exported
+    command = [FCE, "predict", images[0], "--model", folder, "--device", "cpu", "--json"]
+    if cached:  # with no timm to convert the network again, the cache must serve
+        code = "import sys; sys.modules['timm'] = None; from fce_cli.main import main; main()"
+        place, command = home.home, [sys.executable, "-c", code, *command[1:]]
+    else:
+        (place := tmp_path / "home").mkdir()
+        command += ["--heat-maps", tmp_path / "maps"]
+    script = 'mount --bind -o ro "$FCE_HOME" "$FCE_HOME" && "$@"'
+    output = subprocess.check_output(
+        [*private, "sh", "-c", script, "sh", *command], env=os.environ | {"FCE_HOME": str(place)}
+    )
+    assert json.loads(output)[0]["probabilities"] == pytest.approx(expected, abs=1e-5)
+    assert len(list(tmp_path.glob("maps/*.png"))) == (0 if cached else 1)
