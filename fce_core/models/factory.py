@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from fce_core.errors import FceError
 from fce_core.models import ecsanet, fce_efficientnet
 from fce_core.models.architecture import Architecture
 from fce_core.models.network import Companion, Network
-from fce_core.phrases import suggest
+from fce_core.models.weight_files import read_state_dict, recording_mismatches
+from fce_core.phrases import listing, suggest
 
 _OWN_BACKBONES = {"fce_efficientnet_b0": fce_efficientnet.BACKBONE, "ecsanet": ecsanet.BACKBONE}
+_INCEPTION_AUXILIARY_HEAD = "AuxLogits"
 
 # timm warns of the classifier weights that we leave out on purpose, and the hub of having no token.
 logging.getLogger("timm").setLevel(logging.ERROR)
@@ -49,8 +51,17 @@ def describe(
     name: str, num_classes: int, attention: str = "multiscale_ela", keep_se: bool = False
 ) -> Architecture:
     timm_name = _OWN_BACKBONES.get(name, name)
-    if parse_model_name(timm_name)[0]:
-        with _fetching(name):
+    try:
+        source, _ = parse_model_name(timm_name)
+    except ValueError as error:
+        raise FceError(str(error)) from error
+    if source:
+        # A weights file is no way out here, as it does not say what the architecture is.
+        way_out = (
+            "Download the model's config.json and model.safetensors into a folder, and give "
+            "local-dir:FOLDER as its name."
+        )
+        with _fetching(f"the config.json of {name}", way_out):
             arguments = resolve_model_input_args(timm_name)
     else:
         _check_name(timm_name)
@@ -103,8 +114,14 @@ def _with_weights(
 ) -> nn.Module:
     if file:
         return _from_file(architecture, Path(file).expanduser())
-    with _fetching(architecture.name, field) if pretrained else nullcontext():
-        return _backbone(architecture, pretrained)
+    if not pretrained:
+        return _backbone(architecture, pretrained=False)
+    way_out = (
+        "Download the backbone's model.safetensors from huggingface.co on a machine that can, "
+        f"and give it with --set {field}=PATH."
+    )
+    with _fetching(f"the pretrained weights of {architecture.name}", way_out):
+        return _backbone(architecture, pretrained=True)
 
 
 def _require_stages(backbone: nn.Module, name: str, way_out: str) -> None:
@@ -119,9 +136,11 @@ def _check_name(name: str) -> None:
         raise FceError(f"There is no model named '{name}'. {suggest(name, valid)}")
 
 
-def _backbone(architecture: Architecture, pretrained: bool, **config: str) -> nn.Module:
+def _backbone(
+    architecture: Architecture, pretrained: bool, classes: int = 0, **config: Any
+) -> nn.Module:
     _check_name(architecture.backbone)
-    arguments: dict[str, Any] = architecture.arguments | {"num_classes": 0}
+    arguments: dict[str, Any] = architecture.arguments | {"num_classes": classes}
     return timm.create_model(
         architecture.backbone,
         pretrained=pretrained,
@@ -141,35 +160,53 @@ def _output_width(backbone: nn.Module) -> int:
 
 
 @contextmanager
-def _fetching(name: str, field: str = "weights") -> Iterator[None]:
+def _fetching(what: str, way_out: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's client, timm and the file reader share no base class
         cause = str(error).strip().partition("\n")[0]
-        raise FceError(
-            f"Cannot fetch the pretrained weights of {name}: {cause}\n"
-            "Download the backbone's model.safetensors from huggingface.co on a machine that can, "
-            f"and give it with --set {field}=PATH."
-        ) from error
+        raise FceError(f"Cannot fetch {what}: {cause}\n{way_out}") from error
 
 
 def _from_file(architecture: Architecture, file: Path) -> nn.Module:
+    """The backbone with the file's weights, which must be all its own and no others."""
     if not file.is_file():
         raise FceError(f"The weights file {file} does not exist.")
     wrong = f"{file} does not hold the weights of {architecture.backbone}"
-    with torch.random.fork_rng(devices=[]):
-        initial = _backbone(architecture, pretrained=False).state_dict()
     try:
-        backbone = _backbone(architecture, pretrained=True, file=str(file))
-    except Exception as error:
-        raise FceError(f"{wrong}: {str(error).splitlines()[0]}") from error
-    # timm passes over missing weights once the classifier is dropped. Both networks were built
-    # from one random state, so a layer that the file lacks is still the same in both.
-    for key, value in backbone.state_dict().items():
-        if value.dim() > 1 and value.is_floating_point() and _left_random(value, initial[key]):
-            raise FceError(f"{wrong}: it has no '{key}'.")
+        with recording_mismatches() as mismatches:
+            backbone: Any = _backbone(architecture, pretrained=True, **_source_config(file))
+    except Exception as error:  # the file readers and timm's converters share no base class
+        cause = " ".join(" ".join(str(error).strip().splitlines()[:2]).split())
+        raise FceError(f"{wrong}: {cause}") from error
+    backbone.pretrained_cfg.pop("state_dict", None)  # a second copy of the weights
+
+    if mismatch := mismatches.get(backbone):  # timm's reader of .npz files raises by itself
+        if mismatch.missing:
+            raise FceError(f"{wrong}: it has no {listing(map(repr, mismatch.missing), 3)}.")
+        if extra := _beyond_the_head(architecture, mismatch.unexpected):
+            raise FceError(f"{wrong}, which has no {listing(map(repr, extra), 3)}.")
     return backbone
 
 
-def _left_random(value: torch.Tensor, initial: torch.Tensor) -> bool:
-    return value.equal(initial) and value.unique().numel() > value.numel() // 2
+def _source_config(file: Path) -> dict[str, Any]:
+    """What makes timm load this file. It then renames layers and resizes position embeddings."""
+    # With the `source` of an hf-hub: or local-dir: model, timm would pass over the file. With no
+    # classes in the file's description, it would refuse a classifier that we mean to drop.
+    config = {"source": "", "num_classes": 1}
+    if file.suffix == ".npz":
+        return config | {"file": str(file), "custom_load": True}
+    return config | {"state_dict": read_state_dict(file)}
+
+
+def _beyond_the_head(architecture: Architecture, keys: list[str]) -> list[str]:
+    """The keys that are not of a classifier, which the backbone goes without on purpose."""
+    if not keys:
+        return []
+    named = architecture.config.get("classifier") or []
+    heads = [named] if isinstance(named, str) else named
+    prefixes = tuple(f"{head}." for head in (*heads, _INCEPTION_AUXILIARY_HEAD))
+    # Some heads have more layers than the classifier that timm names, such as a norm before it.
+    with torch.random.fork_rng(devices=[]):
+        with_head = _backbone(architecture, pretrained=False, classes=2).state_dict()
+    return [key for key in keys if key not in with_head and not key.startswith(prefixes)]

@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import safetensors.torch
 import timm
 import torch
+from huggingface_hub import hf_hub_download
 from timm.layers.cbam import CbamModule
 
 from fce_core import FceError, create_model
@@ -94,3 +96,61 @@ def test_light_ela_fits_in_six_million_parameters_and_starts_as_plain_b0():
     assert sum(p.numel() for p in light.parameters()) < 6e6
     images = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(light.features(images), plain.features(images))
+
+
+def saved(state, folder):
+    safetensors.torch.save_file(state, file := folder / "model.safetensors")
+    return file
+
+
+def test_a_hub_model_takes_a_local_file_as_backbone_and_as_companion(tmp_path):
+    state = timm.create_model("resnet18", num_classes=5).state_dict()
+    architecture = describe("hf-hub:timm/resnet18.a1_in1k", 0)
+    architecture.companion = describe("hf-hub:timm/resnet18.a1_in1k", 0)
+    file = saved(state, tmp_path)
+    network = build(architecture, True, file, file)
+    for backbone in (network.backbone, network.companion.backbone):
+        assert all(value.equal(state[key]) for key, value in backbone.state_dict().items())
+
+
+@pytest.mark.parametrize("name", ["resnet18", "hf-hub:timm/resnet18.a1_in1k"])
+def test_a_file_with_more_or_fewer_layers_is_refused(tmp_path, name):
+    deeper = saved(timm.create_model("resnet34").state_dict(), tmp_path)
+    with pytest.raises(FceError, match=r"resnet18, which has no 'layer1\.2\."):
+        create_model(name, weights=deeper)
+    state = timm.create_model("resnet18").state_dict()
+    del state["bn1.running_var"]
+    with pytest.raises(FceError, match=r"it has no 'bn1\.running_var'"):
+        create_model(name, weights=saved(state, tmp_path))
+    with pytest.raises(FceError, match="it has no tensors"):
+        create_model(name, weights=saved({}, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("levit_128s", {}),
+        ("inception_v3.tv_in1k", {"aux_logits": True}),
+        ("vit_tiny_patch16_224.augreg_in21k", {"num_classes": 3}),  # timm expects an .npz file
+        ("vit_small_patch14_dinov2.lvd142m", {"num_classes": 3}),  # and here no classifier
+    ],
+)
+def test_a_checkpoints_classifier_is_dropped(tmp_path, name, arguments):
+    state = timm.create_model(name, **arguments).state_dict()
+    torch.save({"state_dict": state}, file := tmp_path / "checkpoint.pt")
+    backbone = create_model(name, weights=file).backbone
+    assert all(value.equal(state[key]) for key, value in backbone.state_dict().items())
+
+
+@pytest.mark.parametrize("name", ["efficientnet_b0.ra_in1k", "vit_small_patch14_dinov2.lvd142m"])
+def test_the_hubs_own_file_gives_the_hubs_network_at_another_size(name):
+    # A recipe resolves the link, to a file with no suffix.
+    file = Path(hf_hub_download(f"timm/{name}", "model.safetensors")).resolve()
+    architecture = describe(name, 0).sized(112, 168)
+    local, hub = build(architecture, weights=file), build(architecture, pretrained=True)
+    torch.testing.assert_close(local.state_dict(), hub.state_dict(), rtol=0, atol=0)
+
+
+def test_a_hub_name_without_its_prefix_gets_the_way_out():
+    with pytest.raises(FceError, match="Use 'hf-hub:timm/resnet18'"):
+        create_model("timm/resnet18")

@@ -1,0 +1,56 @@
+"""Reading a user's weights file, and seeing how well it fitted the network."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from timm.models import clean_state_dict, load_state_dict
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_module_registration_hook
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    missing: list[str]  # keys that the network has and the file lacks
+    unexpected: list[str]  # keys that the file has and the network lacks
+
+
+def read_state_dict(file: Path) -> dict[str, Tensor]:
+    """From safetensors, or from a PyTorch checkpoint with `weights_only`."""
+    # By content, since a link in the hub's cache leads to a file with no suffix.
+    with file.open("rb") as opened:
+        is_safetensors = opened.read(9)[8:] == b"{"  # the JSON header, after its length
+    if is_safetensors:
+        state = clean_state_dict(safetensors.torch.load_file(file))
+    else:
+        state = load_state_dict(str(file), weights_only=True)
+    if not state:  # given an empty one, timm would turn to the hub
+        raise ValueError("it has no tensors.")
+    return state
+
+
+@contextmanager
+def recording_mismatches() -> Iterator[dict[nn.Module, Mismatch]]:
+    """What `load_state_dict` finds, for each network that this thread builds within the block.
+
+    timm builds a network and loads it in one call, and only logs the keys that did not match. They
+    cannot be compared beforehand, as timm converts the keys of other libraries' checkpoints.
+    """
+    mismatches: dict[nn.Module, Mismatch] = {}
+    watched: set[nn.Module] = set()
+    thread = threading.get_ident()
+
+    def record(module: nn.Module, keys: Any) -> None:
+        mismatches[module] = Mismatch(keys.missing_keys, keys.unexpected_keys)
+
+    def watch(parent: nn.Module, _name: str, _child: nn.Module) -> None:
+        if threading.get_ident() == thread and parent not in watched:
+            watched.add(parent)
+            hooks.enter_context(parent.register_load_state_dict_post_hook(record))
+
+    with ExitStack() as hooks, register_module_module_registration_hook(watch):
+        yield mismatches
