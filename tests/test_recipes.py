@@ -3,7 +3,10 @@ from pathlib import Path
 import pytest
 
 from fce_core import FceError, Recipe, load_recipe
+from fce_core.data.samples import Sample
+from fce_core.models.factory import describe
 from fce_core.recipes import parse_settings
+from fce_core.training.inputs import fit_preprocessing
 
 
 def test_the_fce_paper_recipe():
@@ -90,3 +93,65 @@ def test_a_mistake_is_named(tmp_path, text, message):
     (file := tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(FceError, match=message):
         load_recipe(file)
+
+
+def chained(item, levels):
+    """Anchors that each hold `item`, in which * stands for the one before."""
+    lines = [f"a{n + 1}: &a{n + 1} {item.replace('*', f'*a{n}')}" for n in range(levels)]
+    return "\n".join(["a0: &a0 x", *lines])
+
+
+OVER_A_LIMIT = {
+    "nested": ("name: " + "[" * 5000 + "]" * 5000, "line 1: over the limit of 20 levels"),
+    "nested by aliases": (chained("[*]", 2000), "line 20: over the limit of 20 levels"),
+    "multiplied": (chained("[*, *, *, *, *, *, *, *, *]", 12), "limit of 50,000 keys and values"),
+    "long aliases": (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 100}]", "limit of 1 MiB of text"),
+    "circular": ("name: &a [*a]", "an alias holds itself"),
+    "huge": ("#" * 2**21, "limit of 1 MiB for a YAML file"),
+    "long name": (f"name: {'x' * 5000}", "name is over the limit of 4,096 characters"),
+    "beyond Unicode": (r'name: "\UFFFFFFFF"', "not valid YAML"),
+    "list as key": ("[a]: 1", "not valid YAML"),
+    "list as base": ("base: [probe]", "should be one recipe's name or file"),
+}
+
+
+@pytest.mark.parametrize("case", OVER_A_LIMIT)
+def test_a_file_over_a_limit_is_refused(tmp_path, case):
+    text, message = OVER_A_LIMIT[case]
+    (file := tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(FceError, match=message):
+        load_recipe(file)
+
+
+def test_an_alias_repeats_its_anchor(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("test_share: &share 0.15\nvalidation_share: *share")
+    assert load_recipe(file).validation_share == 0.15
+
+
+def test_a_chain_of_bases_has_a_limit(tmp_path):
+    (tmp_path / "0.yaml").write_text("lr: 0.5\nseed: 0")
+    for n in range(1, 102):
+        (tmp_path / f"{n}.yaml").write_text(f"base: {n - 1}.yaml\nseed: {n}")
+    recipe = load_recipe(tmp_path / "100.yaml")
+    assert (recipe.name, recipe.seed, recipe.lr) == ("100", 100, 0.5)
+    with pytest.raises(FceError, match="limit of 100 bases"):
+        load_recipe(tmp_path / "101.yaml")
+
+
+@pytest.mark.parametrize("settings", [{"whole_field": False}, {"epochs": 1}])
+def test_a_huge_resize_is_refused_but_a_stored_one_opens(settings):
+    fields = {"image_size": 2048, "crop_share": 0.1} | settings
+    with pytest.raises(FceError, match="20,480 pixels, and the limit is 5,000"):
+        load_recipe(**fields)
+    assert Recipe(**fields).image_size == 2048
+
+
+def test_under_whole_field_the_images_decide_the_size():
+    def canvas(width, height):
+        recipe = load_recipe("probe", image_size=2048, crop_share=0.1)
+        samples = [Sample("a.png", "benign", width=width, height=height)]
+        return fit_preprocessing(recipe, describe(recipe.model, 0), samples, []).canvas
+
+    assert canvas(700, 460).model_dump() == {"height": 460, "width": 700}
+    with pytest.raises(FceError, match="6,000 pixels, and the limit is 5,000"):
+        canvas(8000, 6000)
