@@ -4,7 +4,8 @@ import re
 
 from fce_core.evaluation.wording import metric_title
 from fce_core.reporting.charts import Chart, encoding
-from fce_core.studies.results import StudyResult
+from fce_core.studies.columns import numbered
+from fce_core.studies.results import Row, StudyResult
 
 _MARKS = {"mean ± deviation": "#7a55d6", "one seed": "#a0a0a0", "paper": "#d9730d"}
 
@@ -12,11 +13,12 @@ _MARKS = {"mean ± deviation": "#7a55d6", "one seed": "#a0a0a0", "paper": "#d973
 def study_chart(result: StudyResult) -> Chart:
     metric = result.metrics[0]
     means, points = [], []
-    for row in result.rows:
+    # Rows of one name would be drawn as one, and a label may itself hold ' / '.
+    names = numbered([_name(result, row) for row in result.rows])
+    for name, row in zip(names, result.rows, strict=True):
         spread = row.metrics.get(metric)
         if spread is None or spread.mean is None:
             continue
-        name = (" / ".join(row.labels.values()) or result.study) + " (cut short)" * row.cut_short
         low, high = (spread.mean + sign * (spread.deviation or 0) for sign in (-1, 1))
         means.append({"row": name, "value": low, "high": high})
         points += [{"row": name, "value": value, "mark": "one seed"} for value in spread.values]
@@ -54,3 +56,8 @@ def study_chart(result: StudyResult) -> Chart:
         "width": 420,
         "height": 22 * max(2, len(means)),
     }
+
+
+def _name(result: StudyResult, row: Row) -> str:
+    name = " / ".join(row.labels.values()) or result.study
+    return f"{name} (cut short)" if row.cut_short else name

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.metrics import CLASS_METRICS
 from fce_core.evaluation.scores import Scores
+from fce_core.studies.columns import unused
 from fce_core.studies.study import Cell, Study
 from fce_core.summary import RunSummary
 
@@ -81,7 +82,7 @@ def gather(study: Study, outcomes: Sequence[Outcome]) -> tuple[list[Row], list[R
         if not shared.runs:
             rows.append(shared)
         for head, scores in _scores(seeds, study.each_head):
-            labels = shared.labels | ({"head": head} if study.each_head else {})
+            labels = _with_label(shared.labels, "head", head) if study.each_head else shared.labels
             row = shared.model_copy(update={"labels": labels})
             row.metrics = {m: _spread([s.metrics[m] for s in scores]) for m in study.metrics}
             row.absent_classes = sorted({name for s in scores for name in s.absent_classes})
@@ -97,6 +98,11 @@ def gather(study: Study, outcomes: Sequence[Outcome]) -> tuple[list[Row], list[R
         _add_figures(rows, paper.columns, paper.figures)
         _add_figures(class_rows, paper.class_columns, paper.class_figures)
     return rows, class_rows
+
+
+def _with_label(labels: dict[str, str], name: str, value: str) -> dict[str, str]:
+    """An axis of the same name keeps its own label."""
+    return labels | {unused(name, labels, "scored_"): value}
 
 
 def _row(seeds: list[Outcome]) -> Row:
@@ -144,11 +150,12 @@ def _class_rows(row: Row, scores: list[Scores]) -> Iterator[Row]:
         own = [s.per_class[name] for s in scores]
         yield row.model_copy(
             update={
-                "labels": row.labels | {"class": name},
+                "labels": _with_label(row.labels, "class", name),
                 "metrics": {m: _spread([c.metrics[m] for c in own]) for m in CLASS_METRICS[:4]},
                 "test_images": mean(c.images for c in own),
                 "absent_classes": [],
                 "interval": None,
+                "gap": None,  # which is the whole row's, and not this class's
             }
         )
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from fce_core.data.names import check_name
 from fce_core.errors import FceError
 from fce_core.evaluation.metrics import METRICS
 from fce_core.phrases import suggest
@@ -15,6 +18,7 @@ from fce_core.recipes import Recipe, load_recipe
 from fce_core.recipes.files import as_recipe, find_yaml, read_yaml, validated
 
 SHIPPED = Path(__file__).parent
+MAX_RUNS = 10_000
 
 # For each of an axis's labels, the recipe fields that it sets.
 Axis = dict[str, dict[str, Any]]
@@ -75,6 +79,8 @@ class Study(BaseModel):
             raise ValueError("a seed is given twice, which would understate the deviation")
         if not all(self.axes.values()):
             raise ValueError("an axis has no values")
+        if "" in self.axes:
+            raise ValueError("an axis has no name")
         if "seed" in {*self.settings, *self.varied}:
             raise ValueError("give seeds under 'seeds' or with --seeds")
         if self.gap_to and self.gap_to not in [[], *self.axes.values()][-1]:
@@ -87,17 +93,43 @@ class Study(BaseModel):
 
     def cells(self) -> list["Cell"]:
         """Every run, a whole seed at a time, so that a study stopped early has a full table."""
-        base = load_recipe(self.recipe) if isinstance(self.recipe, str) else self.recipe
+        self._check_names()
+        if len(self.seeds) * prod(map(len, self.axes.values())) > MAX_RUNS:
+            raise FceError(
+                f"The study {self.name} is over the limit of {MAX_RUNS:,} runs, which is its seeds "
+                "times the values of each axis. Narrow it with --only or --seeds."
+            )
+        load = cache(load_recipe)
+        base = load(self.recipe) if isinstance(self.recipe, str) else self.recipe
         cells = []
         grid = product(*(axis.items() for axis in self.axes.values()))
         for seed, chosen in product(self.seeds, grid):
             settings = self.settings | {k: v for _, own in chosen for k, v in own.items()}
             labels = {axis: label for axis, (label, _) in zip(self.axes, chosen, strict=True)}
+            self._check_labels_hold(labels, settings)
             name = " / ".join([self.name, *labels.values()])
-            own = load_recipe(settings.pop("base")) if "base" in settings else base
+            own = load(str(settings.pop("base"))) if "base" in settings else base
             recipe = as_recipe(own.model_dump() | settings | {"name": name, "seed": seed})
             cells.append(Cell(labels, recipe))
         return cells
+
+    def _check_names(self) -> None:
+        check_name(self.name, "The study's name")
+        check_name(" ".join(self.description.split()), "The study's description")
+        for axis, labels in self.axes.items():
+            check_name(axis, "The study's axis")
+            for label in labels:
+                check_name(label, f"On the study's axis '{axis}', the value")
+
+    def _check_labels_hold(self, labels: dict[str, str], settings: dict[str, Any]) -> None:
+        """A row that says lr=0.1 must not have run with the lr of a later axis."""
+        for axis, label in labels.items():
+            own = self.axes[axis][label]
+            if axis in own and own[axis] != settings[axis]:
+                raise FceError(
+                    f"The study's row '{' / '.join(labels.values())}' would run with "
+                    f"{axis}={settings[axis]}, which a later axis sets. Set '{axis}' on one axis."
+                )
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """A study's result as a table: for the terminal, Markdown, CSV and LaTeX."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fce_core.csv_text import to_csv
+from fce_core.data.names import printable
 from fce_core.evaluation.wording import Table, metric_title
 from fce_core.markdown import markdown_table, plain
 from fce_core.phrases import counted, listing
+from fce_core.studies.columns import numbered, unused
 from fce_core.studies.results import Row, Spread, StudyResult
 
 _SIZES = {"parameters": ("Parameters (M)", 1e6), "multiply_adds": ("Multiply-adds (G)", 1e9)}
@@ -43,15 +45,21 @@ def caption(result: StudyResult) -> list[str]:
         lines.append(f"Set: {', '.join(f'{k}={v}' for k, v in result.settings.items())}.")
     if result.paper_source:
         lines.append(f"Paper: {result.paper_source}")
-    return list(filter(None, lines))
+    return [_one_line(line) for line in lines if line]
 
 
 def table(result: StudyResult, rows: Sequence[Row]) -> Table:
     """The rows as text. A column that no row fills is left out."""
+    axes = _axes(rows)
+    headings = numbered([printable(metric_title(axis)) for axis in axes])
     cells = [dict(_cells(result, row)) for row in rows]
-    order = dict.fromkeys(title for own in sorted(cells, key=len, reverse=True) for title in own)
-    titles = [title for title in order if any(own.get(title) for own in cells)]
-    return [titles, *([own.get(title, "") for title in titles] for own in cells)]
+    titles = [title for title in _columns(cells) if any(own.get(title) for own in cells)]
+    lines = [headings + [unused(title, headings, "Result: ") for title in titles]]
+    for row, own in zip(rows, cells, strict=True):
+        labels = [row.labels.get(axis, "") for axis in axes]
+        lines.append(labels + [own.get(title, "") for title in titles])
+    # A result of 0.1.0 may hold control characters, and a failure's reason may span lines.
+    return [[_one_line(cell) for cell in line] for line in lines]
 
 
 def to_markdown(result: StudyResult, rows: Sequence[Row]) -> str:
@@ -78,19 +86,16 @@ def to_latex(result: StudyResult, rows: Sequence[Row]) -> str:
 
 
 def to_numbers(result: StudyResult, rows: Sequence[Row]) -> str:
-    """CSV for further work, so metrics are fractions with the deviation in its own column."""
-    records = []
-    for row in rows:
-        record: dict[str, object] = dict(row.labels)
-        for metric, spread in (row.metrics | ({"gap": row.gap} if row.gap else {})).items():
-            record |= {metric: spread.mean, f"{metric}_deviation": spread.deviation}
-        record |= {f"paper_{column}": figure for column, figure in row.paper.items()}
-        record |= row.model_dump(exclude={"labels", "metrics", "gap", "paper", "interval"})
-        record |= dict(zip(("interval_low", "interval_high"), row.interval or (), strict=False))
-        record |= {"runs": " ".join(row.runs), "absent_classes": "; ".join(row.absent_classes)}
-        records.append(record | {"synthetic": result.synthetic})
-    titles = list(dict.fromkeys(k for r in sorted(records, key=len, reverse=True) for k in r))
-    return to_csv([titles, *([record.get(title) for title in titles] for record in records)])
+    """CSV for further work, so metrics are fractions with the deviation in its own column.
+
+    An axis keeps its name, and a result of the same name gets 'result_' before it.
+    """
+    axes, records = _axes(rows), [_numbers(result, row) for row in rows]
+    fields = _columns(records)
+    lines: list[Sequence[object]] = [axes + [unused(field, axes, "result_") for field in fields]]
+    for row, record in zip(rows, records, strict=True):
+        lines.append([*map(row.labels.get, axes), *map(record.get, fields)])
+    return to_csv(lines)
 
 
 FORMATS: dict[str, Callable[[StudyResult, Sequence[Row]], str]] = {
@@ -100,8 +105,32 @@ FORMATS: dict[str, Callable[[StudyResult, Sequence[Row]], str]] = {
 }
 
 
+def _axes(rows: Sequence[Row]) -> list[str]:
+    return _columns([row.labels for row in rows])
+
+
+def _columns(records: Sequence[Mapping[str, object]]) -> list[str]:
+    """Every key, in the order of the fullest record."""
+    fullest_first = sorted(records, key=len, reverse=True)
+    return list(dict.fromkeys(key for record in fullest_first for key in record))
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _numbers(result: StudyResult, row: Row) -> dict[str, object]:
+    record: dict[str, object] = {}
+    for metric, spread in (row.metrics | ({"gap": row.gap} if row.gap else {})).items():
+        record |= {metric: spread.mean, f"{metric}_deviation": spread.deviation}
+    record |= {f"paper_{column}": figure for column, figure in row.paper.items()}
+    record |= row.model_dump(exclude={"labels", "metrics", "gap", "paper", "interval"})
+    record |= dict(zip(("interval_low", "interval_high"), row.interval or (), strict=False))
+    record |= {"runs": " ".join(row.runs), "absent_classes": "; ".join(row.absent_classes)}
+    return record | {"synthetic": result.synthetic}
+
+
 def _cells(result: StudyResult, row: Row) -> Iterator[tuple[str, str]]:
-    yield from ((metric_title(axis), label) for axis, label in row.labels.items())
     for metric in row.metrics or result.metrics:
         yield metric_title(metric), _percent(row.metrics[metric]) if row.metrics else ""
         if metric == result.metrics[0]:

@@ -148,6 +148,9 @@ def test_a_users_study_survives_a_failed_cell_and_skips_finished_ones(fce, drawn
         ("axes: {seed: [1, 2]}", "under 'seeds'"),
         ("metrics: [acuracy]", "Did you mean 'accuracy'"),
         ("seeds: [1, 1]", "a seed is given twice"),
+        ("axes: {'': {a: {lr: 1}}}", "an axis has no name"),
+        ("axes: {lr: [1, 2], size: {big: {lr: 3}}}", "'1 / big' would run with lr=3"),
+        ("set: {base: [probe]}", "There is no recipe or file"),
     ],
 )
 def test_a_mistake_in_a_study_is_refused_before_any_run(tmp_path, text, message):
@@ -159,3 +162,14 @@ def test_a_mistake_in_a_study_is_refused_before_any_run(tmp_path, text, message)
 def test_a_setting_cannot_flatten_an_axis():
     with pytest.raises(FceError, match="varies 'loss' itself"):
         load_study("losses", {"loss": "focal"})
+
+
+def test_a_vast_grid_is_refused_unless_it_is_narrowed(tmp_path):
+    axes = [f"axis{n}" for n in range(100)]
+    lines = [f"  {axis}: *pair" for axis in axes[1:]]
+    text = "\n".join(["axes:", "  axis0: &pair {a: {lr: 0.5}, b: {}}", *lines])
+    (file := tmp_path / "vast.yaml").write_text(text)
+    with pytest.raises(FceError, match="over the limit of 10,000 runs"):
+        load_study(file)
+    cells = load_study(file, seeds=[0], only={axis: ["b"] for axis in axes[:-1]}).cells()
+    assert [cell.recipe.lr for cell in cells] == [0.5, 5e-4]
