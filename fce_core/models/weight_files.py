@@ -24,10 +24,15 @@ def read_state_dict(file: Path) -> dict[str, Tensor]:
     # By content, since a link in the hub's cache leads to a file with no suffix.
     with file.open("rb") as opened:
         is_safetensors = opened.read(9)[8:] == b"{"  # the JSON header, after its length
-    if is_safetensors:
-        state = clean_state_dict(safetensors.torch.load_file(file))
-    else:
-        state = load_state_dict(str(file), weights_only=True)
+    try:
+        if is_safetensors:
+            state = clean_state_dict(safetensors.torch.load_file(file))
+        else:
+            state = load_state_dict(str(file), weights_only=True)
+    except Exception as error:  # the unpickler raises whatever a stray byte leads it to
+        raise ValueError(
+            "it is not a whole safetensors file, or a PyTorch checkpoint of tensors only."
+        ) from error
     if not state:  # given an empty one, timm would turn to the hub
         raise ValueError("it has no tensors.")
     return state

@@ -154,3 +154,10 @@ def test_the_hubs_own_file_gives_the_hubs_network_at_another_size(name):
 def test_a_hub_name_without_its_prefix_gets_the_way_out():
     with pytest.raises(FceError, match="Use 'hf-hub:timm/resnet18'"):
         create_model("timm/resnet18")
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>"])
+def test_a_failed_download_is_no_weights_file(tmp_path, content):
+    (file := tmp_path / "model.pt").write_bytes(content)
+    with pytest.raises(FceError, match="not a whole safetensors file, or a PyTorch checkpoint"):
+        create_model("resnet18", weights=file)
