@@ -1,6 +1,7 @@
 """FCE's side of each row, through the functions that its flows and its users call."""
 
 import statistics
+import uuid
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def training_rate(recipe: str, folder: Path, settings: dict[str, Any]) -> tuple[
     """Images a second in the last epoch of a real run, and that run."""
     store = open_store()
     plan = plan_run(store, prepare(store, str(folder)), load_recipe(recipe, **settings))
-    train(store, run := start_run(store, plan))
+    train(store, run := start_run(store, plan, owner=uuid.uuid4().hex))
     last = runs.load_epochs(store, run)[-1]
     return last.train_images / last.train_seconds, run
 

@@ -14,6 +14,8 @@ TITLES = {
     "predict": "Predict",
     "models": "Models",
 }
+# Reached by a link only.
+LINKED_TITLES = {"batch": "Batch"}
 
 
 def page(name: str) -> StreamlitPage:
@@ -21,4 +23,6 @@ def page(name: str) -> StreamlitPage:
         # Imported when opened, since a page may itself link to others.
         import_module(f"dashboard.views.{name}").show()
 
+    if name in LINKED_TITLES:
+        return st.Page(show, title=LINKED_TITLES[name], url_path=name, visibility="hidden")
     return st.Page(show, title=TITLES[name], url_path=name, default=name == "runs")

@@ -22,7 +22,7 @@ def delete(
 ) -> None:
     """Delete runs that no alias points at, and dataset versions that no run uses."""
     from fce_core.storage import cleaning, registry
-    from fce_core.storage.datasets import find_preparation
+    from fce_core.storage.datasets import find_preparation, names_of
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
 
@@ -31,7 +31,13 @@ def delete(
     store = open_store()
     # Every name is looked up first, so that a mistyped one deletes nothing.
     doomed = {run.id: run for run in (find_run(store, reference) for reference in runs or [])}
-    versions = [find_preparation(store, name).dataset_id for name in dataset or []]
+    versions: list[tuple[str, str | None]] = []
+    for reference in dataset or []:
+        if names_of(store, reference):  # a version's id stands for it under all its names
+            versions.append((reference, None))
+        else:
+            found = find_preparation(store, reference)
+            versions.append((found.dataset_id, found.name))
     if model:
         registry.remove_model(store, registry.find_model(store, model).name)
         if not json:
@@ -40,12 +46,12 @@ def delete(
         freed = cleaning.delete_run(store, run)
         if not json:
             say(f"Deleted run {run.id}, {freed.bytes / 1e6:,.0f} MB.")
-    for version in versions:
-        cleaning.delete_dataset(store, version)
+    for version, name in versions:
+        cleaning.delete_dataset(store, version, name)
         if not json:
-            say(f"Deleted dataset {version}. `fce gc` frees the images that no other uses.")
+            say(f"Deleted dataset {name or version}. `fce gc` frees the images that no other uses.")
     if json:
-        print_json({"runs": list(doomed), "datasets": versions})
+        print_json({"runs": list(doomed), "datasets": [version for version, _ in versions]})
 
 
 def gc(

@@ -49,14 +49,17 @@ def show(
         bool, Option("--predictions", help="Print the test predictions as CSV.")
     ] = False,
     head: Annotated[str | None, Option(help="With --predictions: another head's.")] = None,
+    dataset: Annotated[
+        str | None, Option(help="With --predictions: those of `fce evaluate` on this dataset.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Show a run's scores in full, or its split or predictions."""
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
 
-    if split + predictions + json > 1 or (head and not predictions):
-        raise FceError("Choose one of --split, --predictions [--head NAME] and --json.")
+    if split + predictions + json > 1 or ((head or dataset) and not predictions):
+        raise FceError("Choose one of --split, --predictions [--head …] [--dataset …] and --json.")
     store = open_store()
     found = find_run(store, run)
     if split:
@@ -65,9 +68,12 @@ def show(
         print_csv(load_split(store, found.split_id).table())
     elif predictions:
         from fce_core.evaluation.predictions import SERVED
-        from fce_core.storage.evaluations import load_predictions
+        from fce_core.storage.evaluations import load_external_predictions, load_predictions
 
-        by_head = load_predictions(store, found)
+        if dataset:
+            by_head = load_external_predictions(store, found.id, dataset)
+        else:
+            by_head = load_predictions(store, found)
         if head and head not in by_head:
             raise FceError(f"This run has no head '{head}'. {suggest(head, by_head)}")
         print_csv(by_head[head or SERVED].table())
@@ -102,7 +108,7 @@ def compare(
 ) -> None:
     """Show what differs between runs, and whether the data can tell them apart."""
     from fce_core.evaluation import wording
-    from fce_core.pipeline.summaries import compare
+    from fce_core.pipeline.comparing import compare
     from fce_core.storage.store import open_store
 
     if len(runs) < 2:
@@ -111,6 +117,8 @@ def compare(
     if json:
         print_json(comparison)
         return
+    if note := comparison.label_note():
+        print_wrapped(note, "! ")
     for run in comparison.runs:
         assert run.evaluation
         score = wording.with_interval(

@@ -18,9 +18,14 @@ from fce_cli import (
     studies,
     training,
 )
+from fce_core.data.names import printable_lines
 from fce_core.errors import FceError
 from fce_core.faults import explained
 from fce_core.starting import collect_garbage_seldom
+from fce_core.storage.patience import patient
+
+# These wait for a service that goes away in the middle of their work, as flows do.
+_LONG_COMMANDS = ("prepare", "run", "demo", "evaluate", "study", "backup", "restore")
 
 app = typer.Typer(
     help="Train, evaluate and serve breast histopathology classifiers. Start with `fce demo`.",
@@ -42,11 +47,14 @@ for command in (
     training.evaluate,
     training.fit_hybrids,
     predicting.predict,
+    predicting.batch,
     predicting.export,
     studies.study,
     training.retrain,
     registry.models,
+    registry.default,
     registry.promote,
+    registry.refuse,
     registry.rollback,
     cleaning.delete,
     cleaning.gc,
@@ -64,13 +72,14 @@ for command in (
 
 def main() -> None:
     collect_garbage_seldom()
+    command = next(iter(sys.argv[1:]), None)
     # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
-    if sys.argv[1:2] not in (["worker"], ["up"]):
+    if command not in ("worker", "up"):
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets the same bytes anywhere
     try:
-        with explained():
+        with explained(), patient(command in _LONG_COMMANDS):
             app(prog_name="fce")
     except (FceError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {printable_lines(str(error))}")

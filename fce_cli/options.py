@@ -11,6 +11,7 @@ Data = Annotated[
     str, Argument(metavar="DATA", help="A folder, an archive, s3://… or a dataset's name.")
 ]
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id, 'latest' or name@alias.")]
+Model = Annotated[str | None, Argument(help="A model's name. If left out, the default model.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Workers = Annotated[bool, Option("--workers", help="Hand the training to the workers, and wait.")]
 Settings = Annotated[

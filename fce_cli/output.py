@@ -24,7 +24,12 @@ def print_json(value: object) -> None:
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
     from fce_core.csv_text import to_csv
 
-    sys.stdout.write(to_csv(rows))
+    write_text(to_csv(rows))
+
+
+def write_text(text: str) -> None:
+    """A file or a pipe gets it exactly, and a terminal without control codes."""
+    sys.stdout.write(_CONTROL.sub("?", text) if sys.stdout.isatty() else text)
 
 
 def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:

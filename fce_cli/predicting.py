@@ -1,4 +1,4 @@
-"""`fce predict` and `fce export`."""
+"""`fce predict`, `fce batch` and `fce export`."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fce_cli import options
-from fce_cli.output import print_csv, print_json, print_table, print_wrapped, say
+from fce_cli.output import print_csv, print_json, print_table, print_wrapped, say, write_text
 from fce_core.errors import FceError
 from fce_core.phrases import listing
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fce_core.inference.answers import Prediction, Rule
     from fce_core.inference.predictor import Predictor
 
-_MODEL_HELP = "A run, name@alias or a bundle's folder. By default, the champion."
+_MODEL_HELP = "A run, name@alias or a bundle's folder. If left out, the default model."
 
 
 def predict(
@@ -72,6 +72,16 @@ def predict(
         print_table(brief_table(answers, "Patient" if by_patient else "Image"))
     if none_read:
         raise FceError("No image could be read.")
+
+
+def batch(
+    batch: Annotated[str, Argument(metavar="ID", help="As a predict-batch flow run gives it.")],
+) -> None:
+    """Print all the answers of a batch prediction, as CSV."""
+    from fce_core.storage.batches import batch_file
+    from fce_core.storage.store import open_store
+
+    write_text(batch_file(open_store(), batch).read_bytes().decode("utf-8-sig"))
 
 
 def export(

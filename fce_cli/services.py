@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fce_cli import options
 from fce_cli.output import print_facts, print_json, say
@@ -107,19 +107,20 @@ def worker(
 
 
 def watch(
-    model: Annotated[str | None, Argument(help="By default, that of the latest run.")] = None,
+    model: options.Model = None,
     data: Annotated[
-        str | None, Option(help="A folder or s3:// prefix. By default, the run's.")
+        str | None, Option(help="A folder or s3:// prefix. By default, the champion's.")
     ] = None,
     minutes: Annotated[float, Option(min=0.1, help="Time between looks.")] = 60,
     off: Annotated[bool, Option("--off", help="Stop watching.")] = False,
 ) -> None:
     """Retrain a model whenever its source has changed."""
-    from fce_core.pipeline.retrain import run_to_repeat
+    from fce_core.pipeline.retrain import find_champion
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
-    model, _ = run_to_repeat(open_store(), model)
+    if not (off and model):  # a model may have been deleted while it was watched
+        model = find_champion(open_store(), model).model
     if data and Path(data).expanduser().exists():
         data = str(Path(data).expanduser().resolve())
     with prefect_server(temporary=False):

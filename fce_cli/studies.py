@@ -44,17 +44,13 @@ def study(
     from fce_cli.views import print_audit
     from fce_core.pipeline.prepare import prepare
     from fce_core.pipeline.start import check_models
-    from fce_core.pipeline.studies import cell_state, export_study
-    from fce_core.recipes import parse_settings
+    from fce_core.pipeline.studies import cell_state, choose_study, export_study
+    from fce_core.storage.datasets import exact_reference
     from fce_core.storage.store import open_store
     from fce_core.studies import tables
-    from fce_core.studies.study import load_study
     from flows.server import prefect_server
 
-    kept: dict[str, list[str]] = {}
-    for axis, _, values in (text.partition("=") for text in only or []):
-        kept.setdefault(axis.strip(), []).extend(value.strip() for value in values.split(","))
-    study = load_study(name, parse_settings(settings or []), seeds and seeds.split(","), kept)
+    study = choose_study(name, settings, seeds, only)
     check_models(cell.recipe for cell in study.cells())
     store = open_store()
     preparation = prepare(store, data, options.source_options(labels, patient_pattern, fold_files))
@@ -78,7 +74,7 @@ def study(
 
         try:
             with fanning_out(workers):
-                result = studies.study(preparation.dataset_id, study)
+                result = studies.study(exact_reference(preparation), study)
         except KeyboardInterrupt:
             say(f"Continue the study with: {shlex.join(['fce', *sys.argv[1:]])}", sys.stderr)
             raise

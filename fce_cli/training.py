@@ -4,12 +4,11 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_wrapped, say
 from fce_core.errors import FceError
-from fce_core.phrases import counted, listing
 
 if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
@@ -46,20 +45,20 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Prepare the data, train, fit the hybrid heads, evaluate and register the model."""
-    from fce_core.recipes import load_recipe, parse_settings
+    from fce_core.recipes.choosing import choose_recipe, settings_from
 
-    given = {
-        "task": task,
-        "magnification": magnification,
-        "protocol": protocol,
-        "folds": folds,
-        "test_site": test_site,
-        "positive_class": positive_class,
-        "seed": seed,
-    }
-    fields = {k: v for k, v in given.items() if v is not None} | parse_settings(settings or [])
+    fields = settings_from(
+        settings,
+        task=task,
+        magnification=magnification,
+        protocol=protocol,
+        folds=folds,
+        test_site=test_site,
+        positive_class=positive_class,
+        seed=seed,
+    )
     source = options.source_options(labels, patient_pattern, fold_files, layout)
-    _report(_run(data, load_recipe(recipe, **fields), source, name, model, workers), json)
+    _report(_run(data, choose_recipe(recipe, fields), source, name, model, workers), json)
 
 
 def demo(settings: options.Settings = None, json: options.Json = False) -> None:
@@ -78,14 +77,14 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
 
 def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     """Continue an interrupted or failed run from its last checkpoint."""
-    from fce_core.storage.activity import locked
+    from fce_core.storage.activity import idle
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
     found = find_run(store := open_store(), run)
     store.artifacts.exists("datasets")  # a store that is away is named now
-    with locked(store, found.id, wait=False), prefect_server(to_train=True):
+    with idle(store, found), prefect_server(to_train=True):
         from flows import pipeline
 
         pipeline.resume(found.id)
@@ -93,40 +92,55 @@ def resume(run: options.Run = "latest", json: options.Json = False) -> None:
 
 
 def retrain(
-    model: Annotated[str | None, Argument(help="By default, that of the latest run.")] = None,
-    data: Annotated[str | None, Option(help="A source in place of the run's own.")] = None,
+    model: options.Model = None,
+    data: Annotated[str | None, Option(help="A source in place of the champion's.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A recipe in place of the champion's.")
+    ] = None,
+    settings: options.Settings = None,
     min_patients: Annotated[int | None, Option(min=1, help="Fewest patients for the gate.")] = None,
     sensitivity_margin: Annotated[
         float | None, Option(min=0, max=1, help="How far sensitivity may fall.")
     ] = None,
+    confidence: Annotated[float | None, Option(help="How sure the gate must be of a gain.")] = None,
+    accept_loss: Annotated[
+        bool, Option("--accept-loss", help="Go on though the source has lost patients or images.")
+    ] = False,
     workers: options.Workers = False,
     json: options.Json = False,
 ) -> None:
-    """Read the latest run's source again, train its recipe, and challenge the champion."""
-    from fce_core.evaluation.gate import Gate
-    from fce_core.pipeline.retrain import run_to_repeat
+    """Read the champion's source again, train its recipe, and challenge it."""
+    from fce_core.pipeline.retrain import find_champion
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
-    model, earlier = run_to_repeat(open_store(), model)
-    given = {"min_patients": min_patients, "sensitivity_margin": sensitivity_margin}
-    gate = Gate(**earlier.gate | {key: value for key, value in given.items() if value is not None})
+    champion = find_champion(open_store(), model)
     with prefect_server(temporary=not workers, to_train=True):
         from flows import retraining
         from flows.workers import fanning_out
 
         with fanning_out(workers):
-            run = retraining.retrain(model, data, gate=gate)
-    assert run
+            run = retraining.retrain(
+                champion.model,
+                data,
+                recipe,
+                set=settings,
+                min_patients=min_patients,
+                sensitivity_margin=sensitivity_margin,
+                confidence=confidence,
+                accept_loss=accept_loss,
+            )
     _report(run, json)
 
 
 def fit_hybrids(
     run: options.Run = "latest",
-    grid_search: Annotated[bool, Option(help="Search each head's settings.")] = False,
+    grid_search: Annotated[
+        bool | None, Option(help="Search each head's settings. By default, as the recipe says.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Fit a run's six hybrid heads again, and score them."""
+    """Fit the six hybrid heads again on a run's networks, as a new run and version."""
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
@@ -135,8 +149,8 @@ def fit_hybrids(
     with prefect_server(to_train=True):
         from flows import pipeline
 
-        pipeline.fit_hybrids(found.id, grid_search)
-    _report(found.id, json)
+        refitted = pipeline.fit_hybrids(found.id, grid_search)
+    _report(refitted, json)
 
 
 def evaluate(
@@ -152,38 +166,33 @@ def evaluate(
 ) -> None:
     """Score a stored model on another dataset, and name what it has seen before."""
     from fce_cli.views import print_audit, print_evaluation
-    from fce_core.pipeline.prepare import prepare
+    from fce_core.pipeline.prepare import prepare_to_score
+    from fce_core.storage.datasets import exact_reference
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
     store = open_store()
     found = find_run(store, run)
-    preparation = prepare(
+    preparation = prepare_to_score(
         store, data, options.source_options(labels, patient_pattern, None, layout)
     )
     print_audit(preparation, sys.stderr)
     with prefect_server(to_train=True):
         from flows import pipeline
 
-        result = pipeline.evaluate(found.id, preparation.dataset_id, include_seen)
+        result = pipeline.evaluate(found.id, exact_reference(preparation), include_seen)
     assert result is not None
     if json:
         overall = result.evaluation.overall.model_dump() if result.evaluation else {}
         print_json({key: overall.get(key, {}) for key in ("metrics", "intervals")} | dict(result))
         return
-    for noun, seen in (("patient", result.seen_patients), ("image", result.seen_images)):
-        if seen:
-            names = listing(seen, 100 if noun == "patient" else 5)
-            print_wrapped(f"Trained or tuned on {counted(len(seen), noun)}: {names}.", "! ")
+    for caution in result.cautions():
+        print_wrapped(caution, "! ")
     if result.evaluation is None:
         raise FceError(
             "The model has seen every patient of this dataset, so nothing is left to score."
         )
-    if result.left_out:
-        say(f"! Left out of the scores: {counted(result.left_out, 'image')} of those patients.")
-    if absent := result.evaluation.overall.absent_classes:
-        say(f"! No image is of {listing(absent)}, so the means leave that out.")
     print_evaluation(result.evaluation, result.protocol_note, full=True)
 
 
@@ -197,7 +206,8 @@ def _run(
 ) -> str:
     from fce_cli.views import print_audit
     from fce_core.pipeline.prepare import prepare
-    from fce_core.pipeline.start import check_models, plan_run
+    from fce_core.pipeline.start import check_models, name_for, plan_run
+    from fce_core.storage.datasets import exact_reference
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
@@ -206,13 +216,13 @@ def _run(
     store = open_store()
     preparation = prepare(store, data, source, name)
     print_audit(preparation, sys.stderr)
-    plan_run(store, preparation, recipe)
+    name_for(store, plan_run(store, preparation, recipe), model)
     with prefect_server(temporary=not workers, to_train=True):
         from flows import pipeline
         from flows.workers import fanning_out
 
         with fanning_out(workers):
-            return pipeline.run(preparation.dataset_id, recipe, model=model)
+            return pipeline.run(exact_reference(preparation), recipe, model)
 
 
 def _report(run: str, json: bool, example: str = "IMAGE_OR_FOLDER") -> None:

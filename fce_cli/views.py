@@ -52,6 +52,9 @@ def print_run(run: RunSummary, full: bool = False) -> None:
     if run.evaluation:
         say()
         print_evaluation(run.evaluation, run.protocol_note, full)
+    if run.external_evaluations:
+        say("\nOn other datasets")
+        print_table(wording.external_table(run.external_evaluations), "  ")
     if full and run.history:
         say("\nEpochs")
         for epoch in run.history:

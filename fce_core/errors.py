@@ -9,5 +9,9 @@ class Unreachable(FceError):
     """A service did not answer. It may when asked again."""
 
 
+class ConnectionLost(Unreachable):
+    """The database went away in the middle of a transaction."""
+
+
 def describe_error(error: BaseException) -> str:
     return str(error) if isinstance(error, FceError) else f"{type(error).__name__}: {error}"

@@ -8,14 +8,9 @@ from fce_core.inference.predictor import Predictor
 
 
 def load_model(ref: str | Path | None = None, device: str = "auto") -> Predictor:
-    """The model of a run, of `name@alias`, or of a bundle's folder. Without `ref`, the champion."""
-    if ref is not None:
-        path = Path(ref).expanduser()
-        folder = path.parent if path.name == MANIFEST else path
-        if (folder / MANIFEST).is_file():
-            return Predictor(folder.joinpath, device)
-        if (len(path.parts) > 1 and "@" not in path.name) or isinstance(ref, Path):
-            raise FceError(f"{ref} is not a model bundle: it has no {MANIFEST}.")
+    """The model of a run, of `name@alias` or of a bundle's folder. Without `ref`, the default."""
+    if ref is not None and (folder := bundle_folder(ref)):
+        return Predictor(folder.joinpath, device)
 
     # A bundle's path needs no database, so that is imported only now.
     from fce_core.pipeline.models import model_of
@@ -23,5 +18,16 @@ def load_model(ref: str | Path | None = None, device: str = "auto") -> Predictor
     from fce_core.storage.store import open_store
 
     store = open_store()
-    run = default_run(store) if ref is None else find_run(store, ref)
+    run = default_run(store) if ref is None else find_run(store, str(ref))
     return model_of(store, run, device)
+
+
+def bundle_folder(ref: str | Path) -> Path | None:
+    """None if the reference is not a path, and so names something in the store."""
+    path = Path(ref).expanduser()
+    folder = path.parent if path.name == MANIFEST else path
+    if (folder / MANIFEST).is_file():
+        return folder
+    if (len(path.parts) > 1 and "@" not in path.name) or isinstance(ref, Path):
+        raise FceError(f"{ref} is not a model bundle: it has no {MANIFEST}.")
+    return None

@@ -1,6 +1,7 @@
 """Phrases that messages and tables share."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 
 
@@ -30,3 +31,9 @@ def interval_text(interval: tuple[float, float] | None, unit: str = "patient") -
 
 def threshold_text(threshold: float, positive_class: str | None, basis: str | None) -> str:
     return f"{threshold:.3g} on the probability of {positive_class} ({basis})"
+
+
+def how_to_decide(version: str) -> str:
+    """For a version, as `name@number`, that the gate has left waiting."""
+    quoted = shlex.quote(version)
+    return f"Decide with `fce promote {quoted}` or `fce refuse {quoted}`, or on the Models page."

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from threading import current_thread, main_thread
 
@@ -13,6 +14,18 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 _LOG_EVERY_SECONDS = 60
+
+_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(listener: Callable[[float], None]) -> Iterator[None]:
+    """`listener` is given the fraction done of each bar inside the block."""
+    before = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(before)
 
 
 @contextmanager
@@ -41,6 +54,8 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     def report(done: float) -> None:
         nonlocal logged
         bar.update(task, completed=done)
+        if listener := _listener.get():
+            listener(done / total)
         if bar.disable and time.monotonic() - logged > _LOG_EVERY_SECONDS:
             logged = time.monotonic()
             left = timedelta(seconds=bar.tasks[0].time_remaining or 0)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
+from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.scores import Evaluation
 from fce_core.phrases import counted, listing, threshold_text
@@ -44,11 +45,13 @@ class RunSummary(BaseModel):
     multiply_adds: int | None
     model: str | None  # name@version
     registry: str | None  # whether it is the champion, and why
+    decision: str | None  # the last on it: promoted, waiting, refused or rolled back
     bundle: str | None
     report: str | None
     recipe: Recipe
     environment: dict[str, str]
     evaluation: Evaluation | None
+    external_evaluations: list[ExternalEvaluation]
 
     def histories(self) -> dict[str, list[Epoch]]:
         folds: dict[str, list[Epoch]] = {}

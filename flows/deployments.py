@@ -17,7 +17,7 @@ from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.markdown import plain
 from flows import pipeline, predicting, retraining, studies
-from flows.server import prefect_server, ui_url
+from flows.server import TAG, prefect_server, ui_url
 from flows.watchdog import crash_silent_runs
 from flows.workers import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 
@@ -103,6 +103,7 @@ def _apply(flow: Flow[..., Any], name: str, pool: str, **options: Any) -> UUID:
         flow,
         name,
         work_pool_name=pool,
+        tags=[TAG],
         # By module, so that a worker runs its own installed FCE and needs no code from us.
         entrypoint_type=EntrypointType.MODULE_PATH,
         job_variables={"env": {FAN_OUT: "1" if pool == CONTROL_POOL else "0"}},

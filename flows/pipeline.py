@@ -1,165 +1,193 @@
-"""The four steps as flows, each runnable alone, and `run`, which composes them."""
+"""The four steps as flows, each runnable alone. `train` also goes through all of them."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from prefect import flow
 
-from fce_core.data.audit import Audit
 from fce_core.data.sources import SourceOptions
 from fce_core.errors import FceError
-from fce_core.evaluation import wording
-from fce_core.storage import activity, runs
-from fce_core.storage.datasets import find_preparation
+from fce_core.evaluation.external import ExternalEvaluation
+from fce_core.recipes import Recipe
+from fce_core.recipes.choosing import RecipeChoice, choose_recipe, settings_from
+from fce_core.storage import activity, datasets, runs
 from fce_core.storage.store import open_store
-from flows import tasks
-from flows.showing import show_run, show_text
-from flows.tasks import RecipeChoice
+from flows import forms, tasks
+from flows.following import following
+from flows.requests import as_request, current_request
+from flows.showing import note, show_audit, show_external_scores, show_scores
 from flows.workers import cancellable, fans_out, run_on_workers
+
+Steps = Sequence[Callable[[str], None]]
+
+_TO_REGISTER: Steps = (tasks.score_test_split, tasks.register_model)
+_ALL_STEPS: Steps = (tasks.train_networks, tasks.fit_heads, *_TO_REGISTER)
 
 
 @flow(name="prepare")
+@as_request()
 def prepare(
-    data: str = "latest", source: SourceOptions | None = None, name: str | None = None
+    data: forms.Data = "latest",
+    labels: forms.Labels = None,
+    name: forms.Name = None,
+    patient_pattern: forms.PatientPattern = None,
+    fold_files: forms.FoldFiles = None,
+    layout: forms.Layout = "auto",
 ) -> str:
-    """Read, audit and version a dataset. Returns the version's id.
-
-    Args:
-        data: A folder, an archive or an s3:// prefix, or a prepared dataset's name, or 'latest'.
-        source: How to read it.
-        name: What to call the dataset. By default, its folder's name.
-    """
-    dataset = tasks.read_source(data, source, name)
-    audit = Audit(**find_preparation(open_store(), dataset).audit)
-    findings = [*audit.notes, *map(str, audit.problems[:100])]
-    show_text(
-        f"Audit of {dataset}", *findings, table=[["Version", dataset], *map(list, audit.facts())]
+    """Read, audit and version a dataset. Returns its id, as name@id if other datasets share it."""
+    options = SourceOptions(
+        labels=labels, patient_pattern=patient_pattern, fold_files=fold_files, layout=layout
     )
-    return dataset
+    store = open_store()
+    found = datasets.get_preparation(store, tasks.read_source(data, options, name))
+    show_audit(found)
+    is_shared = datasets.names_of(store, found.dataset_id) != [found.name]
+    return datasets.exact_reference(found) if is_shared else found.dataset_id
 
 
 @flow(name="train")
+@as_request()
 def train(
-    data: str = "latest",
+    data: forms.Data = "latest",
     recipe: RecipeChoice = "default",
     model: str | None = None,
     finish: bool = True,
+    set: forms.Settings = None,
+    task: forms.Task = None,
+    magnification: forms.Magnification = None,
+    protocol: forms.Protocol = None,
+    folds: forms.Folds = None,
+    test_site: forms.TestSite = None,
+    positive_class: forms.PositiveClass = None,
+    seed: forms.Seed = None,
+    labels: forms.Labels = None,
+    name: forms.Name = None,
+    patient_pattern: forms.PatientPattern = None,
+    fold_files: forms.FoldFiles = None,
+    layout: forms.Layout = "auto",
 ) -> str:
     """Split a dataset and train a recipe on it. Returns the run's id.
 
     Args:
-        data: A prepared dataset's name or id, or 'latest', or a folder, archive or s3:// prefix.
-        recipe: A shipped recipe, or every field of one.
+        recipe: A shipped recipe, a recipe file, or every field of one.
         model: The name to register it under. By default, the dataset's.
         finish: Go on to fit the hybrid heads, evaluate and register. Workers always do.
     """
-    run_id = tasks.start_run(tasks.read_source(data), recipe, model)
+    settings = settings_from(
+        set,
+        task=task,
+        magnification=magnification,
+        protocol=protocol,
+        folds=folds,
+        test_site=test_site,
+        positive_class=positive_class,
+        seed=seed,
+    )
+    options = SourceOptions(
+        labels=labels, patient_pattern=patient_pattern, fold_files=fold_files, layout=layout
+    )
+    chosen = current_request().once("recipe", lambda: choose_recipe(recipe, settings).model_dump())
+    note(f"Reading {data}.")
+    preparation = tasks.read_source(data, options, name)
+    show_audit(datasets.get_preparation(open_store(), preparation))
+    run_id = tasks.start_run(preparation, Recipe(**chosen), model)
     if finish or fans_out():
         carry_out(run_id)
     else:
-        with cancellable(run_id):
-            tasks.train_networks(run_id)
+        _work_here(run_id, [tasks.train_networks], then="trained")
     return run_id
 
 
+run = train.with_options(name="run")
+
+
 @flow(name="fit-hybrids")
-def fit_hybrids(run: str = "latest", grid_search: bool | None = None, score: bool = True) -> None:
-    """Fit the six hybrid heads on a trained run's features, and choose the head to serve.
+@as_request()
+def fit_hybrids(
+    run: forms.Run = "latest", grid_search: bool | None = None, score: bool = True
+) -> str:
+    """Fit the six hybrid heads. A run that has heads or scores stays, and a new run gets them.
 
     Args:
-        run: A run's id, or 'latest'.
         grid_search: Search each head's settings. By default, as the run's recipe says.
-        score: Evaluate the run afterwards.
+        score: Go on to evaluate and register.
     """
-    run = runs.find_run(open_store(), run).id
-    with cancellable(run):
-        tasks.fit_heads(run, grid_search)
+    run_id = tasks.start_refit(tasks.find_run(run), grid_search)
     if score:
-        evaluate(run)
+        _work_here(run_id, _ALL_STEPS)
+    else:
+        _work_here(run_id, [tasks.train_networks, tasks.fit_heads], then="trained")
+    return run_id
 
 
 @flow(name="evaluate")
-def evaluate(run: str = "latest", data: str | None = None, include_seen: bool = False) -> Any:
-    """Score a run on its test split, register it and write its report, or score other data.
+@as_request()
+def evaluate(
+    run: forms.Run = "latest",
+    data: str | None = None,
+    include_seen: bool = False,
+    labels: forms.Labels = None,
+    patient_pattern: forms.PatientPattern = None,
+    layout: forms.Layout = "auto",
+) -> ExternalEvaluation | None:
+    """Score a run on other data. Without data, score its test split if that is due, and show it.
 
     Args:
-        run: A run's id, or 'latest', or model@alias.
         data: Other data: a folder, an archive, an s3:// prefix or a prepared dataset's name.
         include_seen: Keep the patients of that data whom the run trained or tuned on.
     """
-    run = runs.find_run(open_store(), run).id
-    if data:
-        result = tasks.score_on(run, tasks.read_source(data), include_seen)
-        show_text(
-            f"Scores of run {run} on {result.dataset}",
-            f"Protocol: {result.protocol_note}.",
-            f"Trained or tuned on: {', '.join(result.seen_patients) or 'no known patient'}.",
-            table=wording.headline_table(result.evaluation) if result.evaluation else None,
-        )
-        return result
-    with cancellable(run):
-        tasks.score_test_split(run)
-    tasks.register_model(run)
-    tasks.write_report(run)
-    show_run(run)
-    return None
-
-
-@flow(name="run")
-def run(
-    data: str,
-    recipe: RecipeChoice = "default",
-    source: SourceOptions | None = None,
-    name: str | None = None,
-    model: str | None = None,
-) -> str:
-    """Prepare, train, fit the hybrid heads, evaluate and register. Returns the run's id.
-
-    Args:
-        data: A folder, an archive or an s3:// prefix, or a prepared dataset's name.
-        recipe: A shipped recipe, or every field of one.
-        source: How to read the data.
-        name: What to call the dataset.
-        model: The name to register the model under. By default, the dataset's.
-    """
-    return train(prepare(data, source, name), recipe, model)
+    run_id = tasks.find_run(run)
+    options = SourceOptions(labels=labels, patient_pattern=patient_pattern, layout=layout)
+    if not data:
+        if include_seen or options != SourceOptions():
+            raise FceError("Those fields apply to other data, so fill in data too.")
+        with activity.locked(store := open_store(), run_id):
+            runs.require_model(store, run_id)
+        _work_here(run_id, _TO_REGISTER)
+        return None
+    result = tasks.score_on(run_id, tasks.read_source_to_score(data, options), include_seen)
+    tasks.write_report(run_id)
+    show_external_scores(result)
+    return result
 
 
 @flow(name="resume")
-def resume(run: str = "latest") -> None:
-    """Take a run from wherever it is to its scores, in this process.
-
-    Args:
-        run: A run's id, or 'latest'.
-    """
-    run, store = tasks.find_run(run), open_store()
-    with cancellable(run), activity.locked(store, run):
-        if runs.find_run(store, run).status == "finished":
-            tasks.register_model(run)  # in case it stopped just before these
-            tasks.write_report(run)
-            return
-        tasks.train_networks(run)
-        fit_hybrids(run, score=False)
-        evaluate(run)
+@as_request()
+def resume(run: forms.Run = "latest") -> None:
+    """Take a run from wherever it is to its scores, in this process."""
+    _work_here(tasks.find_run(run), _ALL_STEPS)
 
 
 @flow(name="train-fold")
-def train_fold(run: str, fold: int = 1) -> None:
+@as_request()
+def train_fold(run: forms.Run, fold: int = 1) -> None:
     """Train one fold of a cross-validated run. `train` and `study` start these.
 
     Args:
-        run: A run's id.
         fold: The fold, counted from 1.
     """
-    with cancellable(run):
-        tasks.train_one_fold(run, fold)
+    run_id = tasks.find_run(run)
+    with cancellable(run_id), following(run_id):
+        tasks.train_one_fold(run_id, fold)
 
 
 def carry_out(run_id: str) -> None:
     """Finish a run, here or on the workers, or raise why it stopped."""
     if not fans_out():
-        resume(run_id)
+        _work_here(run_id, _ALL_STEPS)
         return
-    run_on_workers([run_id])
+    with following(run_id):
+        run_on_workers([run_id])
     if (found := runs.find_run(open_store(), run_id)).status != "finished":
         raise FceError(f"Run {run_id} is {found.status}. {found.error or ''}".strip())
-    show_run(run_id)
+    show_scores(run_id)
+
+
+def _work_here(run_id: str, steps: Steps, then: str = "finished") -> None:
+    """The run is running from the first step to the last, so a kill between two is noticed."""
+    store = open_store()
+    with cancellable(run_id), following(run_id), activity.working_on(store, run_id, then):
+        for step in steps:
+            step(run_id)
+    if then == "finished":
+        tasks.write_report(run_id)
+        show_scores(run_id)

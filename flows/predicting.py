@@ -8,12 +8,14 @@ from fce_core.inference.answers import brief_table
 from fce_core.phrases import listing
 from fce_core.recipes.recipe import Head
 from fce_core.storage.store import open_store
-from flows.showing import show_text
+from flows.requests import as_request, current_request
+from flows.showing import note, show_link, show_text
 
 _ROWS_SHOWN = 200
 
 
 @flow(name="predict-batch")
+@as_request()
 def predict_batch(
     data: str | None = None,
     model: str | None = None,
@@ -23,19 +25,27 @@ def predict_batch(
     """Classify every image under a path. Returns the address of the CSV file of answers.
 
     Args:
-        data: An image, a folder, an archive or an s3:// prefix. By default, the source of the
-            dataset that was prepared last.
-        model: A run's id or model@alias. By default, the champion.
+        data: An image, a folder, an archive, an s3:// prefix, or a dataset's name for its source.
+            If unset, the source of the dataset that was prepared last.
+        model: A run's id, name@alias or a bundle's folder. If unset, the default model.
         head: A head in place of the one that the model serves.
         sensitivity: For two classes: move the threshold to aim at this, such as 0.95.
     """
-    from fce_core.pipeline.predict import predict_batch
+    from fce_core.pipeline import predict
 
-    batch = predict_batch(open_store(), data, model, head, sensitivity)
+    request, store = current_request(), open_store()
+    model = request.once("model", lambda: predict.find_model(store, model, request.asked_at))
+    source = request.once("data", lambda: predict.find_source(store, data, request.asked_at))
+    note(f"Classifying {source} with the model {model}.")
+    batch = predict.predict_batch(store, source, str(model), head, sensitivity)
+
     counts = Counter(answer.status for answer in batch.answers)
+    paragraphs = [f"{listing(f'{n:,} {status}' for status, n in counts.items())}."]
+    if len(batch.answers) > _ROWS_SHOWN:
+        paragraphs.append(f"This table has the first {_ROWS_SHOWN} of {len(batch.answers):,}.")
+    paragraphs.append(f"Download them all from the dashboard, or with: fce batch {batch.id}")
+    show_link("Download the answers", "batch", batch=batch.id)
     show_text(
-        f"Answers of run {batch.run}",
-        f"{listing(f'{n:,} {status}' for status, n in counts.items())}. All are in {batch.address}",
-        table=brief_table(batch.answers[:_ROWS_SHOWN]),
+        f"Answers of run {batch.run}", *paragraphs, table=brief_table(batch.answers[:_ROWS_SHOWN])
     )
     return batch.address

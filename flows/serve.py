@@ -12,6 +12,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from fce_core.processes import when_orphaned
 from fce_core.settings import read_settings
 from fce_core.starting import collect_garbage_seldom
+from flows.replaying import ReplayWhenBusy
 
 
 async def serve(port: int, lasting: bool) -> None:
@@ -29,7 +30,7 @@ async def serve(port: int, lasting: bool) -> None:
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=not lasting, final=True)
-    guarded = TrustedHostMiddleware(app, ["127.0.0.1", "localhost"])
+    guarded = TrustedHostMiddleware(ReplayWhenBusy(app), ["127.0.0.1", "localhost"])
     server = uvicorn.Server(uvicorn.Config(guarded, log_level="error", timeout_graceful_shutdown=2))
     when_orphaned(lambda: setattr(server, "should_exit", True))
     # Two servers that migrate one new database at once break it.

@@ -14,6 +14,9 @@ from fce_core.settings import read_settings
 from fce_core.starting import import_training
 from fce_core.storage.patience import patient
 
+# On every flow run of FCE's, to tell them from others' on a shared server.
+TAG = "fce"
+
 
 def running_api() -> str | None:
     """`PREFECT_API_URL`, or else the server of a running `fce up`."""
@@ -59,11 +62,12 @@ def prefect_server(temporary: bool = True, to_train: bool = False) -> Iterator[s
 
 @contextmanager
 def using(url: str) -> Iterator[str]:
+    from prefect import tags
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    with temporary_settings({PREFECT_API_URL: url}), patient():
+    with temporary_settings({PREFECT_API_URL: url}), patient(), tags(TAG):
         _require_answer(url)
         try:
             yield url

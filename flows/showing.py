@@ -1,40 +1,45 @@
-"""What a flow run shows in Prefect's UI: progress, tables and links."""
+"""What a flow run shows in Prefect's UI: log lines, progress, tables and links."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import logging
+from contextlib import suppress
 from typing import cast
+from urllib.parse import urlencode
 from uuid import UUID
 
 import httpx
 from prefect import artifacts
+from prefect.logging.handlers import APILogHandler
 
+from fce_core.data.audit import Audit
 from fce_core.evaluation import wording
+from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.markdown import markdown_table, plain
 from fce_core.pipeline.summaries import summarise
-from fce_core.storage.runs import find_run, load_epochs
+from fce_core.settings import read_settings
 from fce_core.storage.store import open_store
-from fce_core.training.history import Epoch
+from fce_core.storage.tables import PreparationRow
+
+_FINDINGS_SHOWN = 100
+
+# For the flow run's log alone. The terminal has its own lines, from where the work is done.
+_log = logging.Logger("fce", logging.INFO)
+_log.addHandler(APILogHandler())
 
 
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share that is done."""
-    bar = cast(UUID, artifacts.create_progress_artifact(0.0, description=plain(title)))
-
-    def update(share: float) -> None:
-        with suppress(httpx.HTTPError):  # a bar is no reason to stop the work
-            artifacts.update_progress_artifact(bar, 100.0 * share)
-
-    yield update
-    update(1)
+def note(text: str) -> None:
+    _log.info(text)
 
 
-@contextmanager
-def epoch_progress(run: str) -> Iterator[Callable[[Epoch], None]]:
-    store = open_store()
-    recipe = find_run(store, run).recipe
-    with progress_bar(f"Training run {run}") as update:
-        yield lambda _: update(len(load_epochs(store, run)) / recipe["epochs"] / recipe["folds"])
+class ProgressBar:
+    def __init__(self, title: str) -> None:
+        self._shown = 0, title
+        self._id = cast(UUID, artifacts.create_progress_artifact(0.0, description=plain(title)))
+
+    def update(self, fraction: float, title: str) -> None:
+        if (state := (int(100 * fraction), title)) != self._shown:
+            with suppress(httpx.HTTPError):  # a bar is no reason to stop the work
+                artifacts.update_progress_artifact(self._id, state[0], description=plain(title))
+                self._shown = state
 
 
 def show_text(title: str, *paragraphs: str, table: wording.Table | None = None) -> None:
@@ -42,17 +47,48 @@ def show_text(title: str, *paragraphs: str, table: wording.Table | None = None) 
     artifacts.create_markdown_artifact("\n\n".join(parts), description=plain(title))
 
 
-def show_run(reference: str) -> None:
-    """The scores with their protocol, and the way to the dashboard."""
-    store = open_store()
-    run = summarise(store, reference)
-    if run.evaluation:
-        show_text(
-            f"Scores of run {run.run}",
-            f"On {wording.test_set_text(run.evaluation)}. Protocol: {run.protocol_note}.",
-            *(f"{title}: {text}" for title, text in run.facts()),
-            *run.cautions(),
-            table=wording.headline_table(run.evaluation),
-        )
-    link = f"{store.settings.dashboard_url.rstrip('/')}/run?run={run.run}"
-    artifacts.create_link_artifact(link, f"Run {run.run} in the dashboard", description="Dashboard")
+def show_link(text: str, page: str, **query: str) -> None:
+    """To a page of the dashboard, as an artifact and in the log."""
+    link = f"{read_settings().dashboard_url.rstrip('/')}/{page}?{urlencode(query)}".rstrip("?")
+    artifacts.create_link_artifact(link, plain(text), description=plain(text))
+    note(f"{text}: {link}")
+
+
+def show_audit(preparation: PreparationRow) -> None:
+    audit = Audit(**preparation.audit)
+    findings = [*audit.notes, *map(str, audit.problems[:_FINDINGS_SHOWN])]
+    if (more := len(audit.problems) - _FINDINGS_SHOWN) > 0:
+        findings.append(f"The dashboard's Data page lists {more:,} more findings.")
+    note(f"The dataset is {preparation.name}, version {preparation.dataset_id}.")
+    show_text(
+        f"Audit of {preparation.name}",
+        *findings,
+        table=[["Version", preparation.dataset_id], *map(list, audit.facts())],
+    )
+
+
+def show_scores(run_id: str) -> None:
+    """With their protocol, and the gate's decision first."""
+    run = summarise(open_store(), run_id)
+    assert run.evaluation
+    decision = [f"{run.model} is {run.registry}"] if run.model else []
+    for line in decision:
+        note(line)
+    show_text(
+        f"Scores of run {run.run}",
+        *decision,
+        f"On {wording.test_set_text(run.evaluation)}. Protocol: {run.protocol_note}.",
+        *(f"{title}: {text}" for title, text in run.facts() if title != "Registered"),
+        *run.cautions(),
+        table=wording.headline_table(run.evaluation),
+    )
+
+
+def show_external_scores(result: ExternalEvaluation) -> None:
+    show_text(
+        f"Scores of run {result.run} on {result.dataset_name}",
+        f"Protocol: {result.protocol_note}.",
+        *result.cautions(),
+        table=wording.headline_table(result.evaluation) if result.evaluation else None,
+    )
+    show_link(f"Run {result.run} in the dashboard", "run", run=result.run)

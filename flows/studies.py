@@ -5,17 +5,20 @@ from typing import Literal
 
 from prefect import flow
 
-from fce_core.pipeline.studies import cell_state, record_study, run_of_cell
+from fce_core.data.sources import SourceOptions
+from fce_core.phrases import counted
+from fce_core.pipeline.studies import cell_state, choose_study, record_study, run_of_cell
 from fce_core.progress import console
-from fce_core.storage.datasets import find_preparation
+from fce_core.storage.datasets import get_preparation
 from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
 from fce_core.studies import tables
 from fce_core.studies.results import StudyResult
-from fce_core.studies.study import Study, load_study
-from flows import tasks
+from fce_core.studies.study import Study
+from flows import forms, tasks
 from flows.pipeline import resume
-from flows.showing import progress_bar, show_text
+from flows.requests import as_request, current_request
+from flows.showing import ProgressBar, note, show_link, show_text
 from flows.workers import fans_out, run_on_workers
 
 StudyName = Literal[
@@ -32,39 +35,55 @@ StudyName = Literal[
 
 
 @flow(name="study")
-def study(data: str = "latest", study: StudyName | Study = "leakage") -> StudyResult:
+@as_request()
+def study(
+    data: forms.Data = "latest",
+    study: StudyName | str | Study = "leakage",
+    set: forms.Settings = None,
+    seeds: str | None = None,
+    only: list[str] | None = None,
+    labels: forms.Labels = None,
+    patient_pattern: forms.PatientPattern = None,
+    fold_files: forms.FoldFiles = None,
+) -> StudyResult:
     """Run each cell of a study that is not yet finished, and gather the table.
 
     Args:
-        data: A prepared dataset's name or id, or 'latest', or a folder, archive or s3:// prefix.
-        study: A shipped study, or every field of one.
+        study: A shipped study, a study file, or every field of one.
+        seeds: Such as 0,1,2, in place of the study's.
+        only: The values of an axis to keep, each as in loss=focal,cross_entropy.
     """
-    store = open_store()
-    study = load_study(study) if isinstance(study, str) else study
-    preparation = find_preparation(store, tasks.read_source(data))
+    request, store = current_request(), open_store()
+    chosen = request.once("study", lambda: choose_study(study, set, seeds, only).model_dump())
+    study = Study(**chosen)
+    options = SourceOptions(labels=labels, patient_pattern=patient_pattern, fold_files=fold_files)
+    preparation = get_preparation(store, tasks.read_source(data, options))
     due = [
         cell
         for cell in study.cells()
         if cell_state(store, preparation, cell).status in ("to run", "failed")
     ]
-    run_ids = (run_of_cell(store, preparation, cell, study.name) for cell in due)
+    run_ids = (run_of_cell(store, preparation, cell, study.name, request.id) for cell in due)
     done = []
+    note(f"Study {study.name} on {preparation.name}: {counted(len(due), 'run')} to go.")
+    show_link("Its runs in the dashboard", "")
+    bar = ProgressBar(f"Study {study.name}")
 
-    with progress_bar(f"Study {study.name}") as update:
+    def on_done(run_id: str) -> None:
+        done.append(run := find_run(store, run_id))
+        title = f"[{len(done)}/{len(due)}] {run.recipe['name']}, seed {run.recipe['seed']}"
+        console.print(line := ": ".join(filter(None, (title, run.status, run.error))))
+        note(line)
+        bar.update(len(done) / len(due), f"Study {study.name}: {len(done)} of {len(due)} runs")
 
-        def on_done(run_id: str) -> None:
-            done.append(run := find_run(store, run_id))
-            title = f"[{len(done)}/{len(due)}] {run.recipe['name']}, seed {run.recipe['seed']}"
-            console.print(": ".join(filter(None, (title, run.status, run.error))))
-            update(len(done) / len(due))
-
-        if fans_out():
-            run_on_workers(list(dict.fromkeys(run_ids)), on_done)
-        else:
-            for run_id in run_ids:
-                with suppress(Exception):  # the run's record holds the cause, for the table
-                    resume(run_id)
-                on_done(run_id)
+    if fans_out():
+        run_on_workers(list(dict.fromkeys(run_ids)), on_done)
+    else:
+        for run_id in run_ids:
+            with suppress(Exception):  # the run's record holds the cause, for the table
+                resume(run_id)
+            on_done(run_id)
+    bar.update(1, f"Study {study.name}")
 
     result = record_study(store, study, preparation)
     show_text(

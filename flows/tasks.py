@@ -3,24 +3,21 @@
 Those that need torch import it when they run, so that a flow which only waits stays small.
 """
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from typing import Any
 
-from prefect import State, runtime, task
+from prefect import State, task
 
 from fce_core.data.sources import SourceOptions
-from fce_core.errors import Unreachable
-from fce_core.evaluation.gate import Gate
+from fce_core.errors import FceError, Unreachable
+from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.pipeline import prepare, start
-from fce_core.recipes import Recipe, load_recipe
+from fce_core.recipes import Recipe
 from fce_core.storage import runs
-from fce_core.storage.datasets import find_preparation
+from fce_core.storage.datasets import get_preparation
 from fce_core.storage.store import open_store
-from flows.showing import epoch_progress
-
-if TYPE_CHECKING:
-    from fce_core.pipeline.evaluate import ExternalEvaluation
-
-RecipeChoice = Literal["default", "probe", "fce-paper", "ecsanet-paper"] | Recipe
+from fce_core.storage.tables import PreparationRow
+from flows.requests import current_request
 
 
 def _service_was_away(_task: Any, _run: Any, state: State) -> bool:
@@ -30,48 +27,71 @@ def _service_was_away(_task: Any, _run: Any, state: State) -> bool:
 step = task(retries=3, retry_delay_seconds=[5, 20, 60], retry_condition_fn=_service_was_away)
 
 
+def read_once(read: Callable[[], PreparationRow]) -> int:
+    """The preparation's id. A retry does not read a source again, which may have changed."""
+
+    def identify() -> tuple[int, str]:
+        found = read()
+        return found.id, found.dataset_id
+
+    preparation, dataset = current_request().once("data", identify)
+    if get_preparation(open_store(), preparation).dataset_id != dataset:  # SQLite reuses ids
+        raise FceError(f"The dataset that was asked for, {dataset}, has been deleted since.")
+    return preparation
+
+
 @step
 def find_run(reference: str) -> str:
-    return runs.find_run(open_store(), reference).id
+    request = current_request()
+    return request.once("run", lambda: runs.find_run(open_store(), reference, request.asked_at).id)
 
 
 @step
-def read_source(data: str, source: SourceOptions | None = None, name: str | None = None) -> str:
-    return prepare.prepare(open_store(), data, source, name).dataset_id
+def read_source(data: str, options: SourceOptions, name: str | None = None) -> int:
+    at = current_request().asked_at
+    return read_once(lambda: prepare.prepare(open_store(), data, options, name, at=at))
 
 
 @step
-def start_run(
-    dataset: str, recipe: RecipeChoice, model: str | None, gate: Gate | None = None
-) -> str:
+def read_source_to_score(data: str, options: SourceOptions) -> int:
+    at = current_request().asked_at
+    return read_once(lambda: prepare.prepare_to_score(open_store(), data, options, at))
+
+
+@step
+def start_run(preparation: int, recipe: Recipe, model: str | None) -> str:
     """A retry of the flow run gets the run that it started before."""
     store = open_store()
-    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
-    plan = start.plan_run(store, find_preparation(store, dataset), recipe)
-    return start.start_run(store, plan, model, gate, attempt=runtime.flow_run.id)
+    plan = start.plan_run(store, get_preparation(store, preparation), recipe)
+    return start.start_run(store, plan, current_request().id, model)
+
+
+@step
+def start_refit(run: str, grid_search: bool | None) -> str:
+    from fce_core.pipeline.refit import run_for_new_heads
+
+    return run_for_new_heads(open_store(), run, grid_search, current_request().id)
 
 
 @step
 def train_networks(run: str) -> None:
     from fce_core.pipeline.train import train
 
-    with epoch_progress(run) as on_epoch:
-        train(open_store(), run, on_epoch)
+    train(open_store(), run)
 
 
 @step
 def train_one_fold(run: str, fold: int) -> None:
     from fce_core.pipeline.train import train_one_fold
 
-    with epoch_progress(run) as on_epoch:
-        train_one_fold(open_store(), run, fold, on_epoch)
+    train_one_fold(open_store(), run, fold)
 
 
 @step
-def fit_heads(run: str, grid_search: bool | None = None) -> None:
+def fit_heads(run: str) -> None:
     from fce_core.pipeline.hybrids import fit_hybrids
 
-    fit_hybrids(open_store(), run, grid_search)
+    fit_hybrids(open_store(), run)
 
 
 @step
@@ -82,11 +102,11 @@ def score_test_split(run: str) -> None:
 
 
 @step
-def score_on(run: str, dataset: str, include_seen: bool) -> "ExternalEvaluation":
-    from fce_core.pipeline.evaluate import evaluate_on
+def score_on(run: str, preparation: int, include_seen: bool) -> ExternalEvaluation:
+    from fce_core.pipeline.external import evaluate_on
 
     store = open_store()
-    return evaluate_on(store, run, find_preparation(store, dataset), include_seen)
+    return evaluate_on(store, run, get_preparation(store, preparation), include_seen)
 
 
 @step

@@ -8,15 +8,42 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, ClassVar
 
-from prefect.workers.process import ProcessWorker
+import httpx
+from prefect.client.schemas.objects import FlowRun
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
+from fce_core.errors import FceError
 from fce_core.processes import when_orphaned
+from fce_core.storage import activity
+from fce_core.storage.patience import patient
+from fce_core.storage.store import open_store
 from flows.deployments import create_pools
-from flows.watchdog import watch_our_records
+from flows.watchdog import end_flow_runs, watch_for_deaths
 from flows.workers import COMPUTE_POOL, CONTROL_POOL
 
 _WAITING_FLOWS = 8
+_STOPPED = "Its worker was stopped."
+
+
+class _Worker(ProcessWorker):
+    """Notes the flow runs that its own stop cuts off, which Prefect would leave as Running."""
+
+    cut_off: ClassVar[list[FlowRun]] = []
+
+    @classmethod
+    def __dispatch_key__(cls) -> None:
+        """It serves the pools of type 'process', and is no new type for Prefect to register."""
+
+    async def run(self, flow_run: FlowRun, *arguments: Any, **options: Any) -> ProcessWorkerResult:
+        try:
+            return await super().run(flow_run, *arguments, **options)
+        except asyncio.CancelledError:
+            self.cut_off.append(flow_run)
+            raise
 
 
 def work(limit: int | None, name: str | None = None) -> None:
@@ -27,9 +54,10 @@ def work(limit: int | None, name: str | None = None) -> None:
     create_pools()
     limit = limit or _gpus() or 1
     name = name or f"{socket.gethostname()}-{os.getpid()}"
-    threading.Thread(target=watch_our_records, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[watch_for_deaths], daemon=True).start()
     with suppress(asyncio.CancelledError):
         asyncio.run(_work({COMPUTE_POOL: limit, CONTROL_POOL: _WAITING_FLOWS}, name))
+    _record_stop(_Worker.cut_off)
 
 
 def _gpus() -> int:
@@ -39,11 +67,23 @@ def _gpus() -> int:
 
 
 async def _work(limits: dict[str, int], name: str) -> None:
-    workers = [ProcessWorker(pool, name=name, limit=limit) for pool, limit in limits.items()]
+    workers = [_Worker(pool, name=name, limit=limit) for pool, limit in limits.items()]
     working = asyncio.gather(*(worker.start(printer=lambda _: None) for worker in workers))
     for stop in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(stop, working.cancel)
     await working
+
+
+def _record_stop(flow_runs: list[FlowRun]) -> None:
+    """A service that is away is not waited for. The watchdog of the next worker sees to it."""
+    with patient(False), suppress(FceError):
+        store = open_store()
+        cut_off = activity.owned_by(store, [str(flow_run.id) for flow_run in flow_runs])
+        cut_off += [own.parameters["run"] for own in flow_runs if "run" in own.parameters]
+        activity.mark_stopped(store, cut_off, "interrupted", _STOPPED)
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), suppress(httpx.HTTPError):
+        message = f"{_STOPPED} Retry continues where it stopped."
+        end_flow_runs([flow_run.id for flow_run in flow_runs], message)
 
 
 if __name__ == "__main__":

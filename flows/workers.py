@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from uuid import UUID
 
-from prefect import get_client, runtime
+from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
@@ -22,12 +22,15 @@ from fce_core.errors import FceError
 from fce_core.progress import console
 from fce_core.storage import activity, runs
 from fce_core.storage.store import open_store
+from flows.requests import current_request
+from flows.showing import note
 
 COMPUTE_POOL, CONTROL_POOL = "fce", "fce-control"
 FAN_OUT = "FCE_FAN_OUT"
 NOT_DEPLOYED = "The deployments are not registered. Run `fce deploy`."
 
 _fan_out = ContextVar("fan_out", default=os.environ.get(FAN_OUT) == "1")
+_CANCELLED = "It was cancelled in Prefect."
 _POLL_SECONDS = 1
 _PAGE = 200  # the most flow runs that Prefect returns at once
 
@@ -54,19 +57,22 @@ def cancellable(*run_ids: str) -> Iterator[None]:
         yield
     except Exception:
         raise
-    except BaseException as stop:
-        if len(run_ids) == 1 and not hasattr(stop, "__notes__"):  # as an inner flow has not said it
-            stop.add_note(advice := f"Interrupted. Continue with: fce resume {run_ids[0]}")
-            console.print(f"\n{advice}")
+    except BaseException:
         with get_client(sync_client=True) as client:
-            state = client.read_flow_run(UUID(runtime.flow_run.id)).state
-        if state and (state.is_cancelling() or state.is_cancelled()):
-            activity.mark_stopped(open_store(), run_ids, "cancelled")
+            state = client.read_flow_run(UUID(current_request().id)).state
+        is_cancelled = state and (state.is_cancelling() or state.is_cancelled())
+        if is_cancelled:
+            activity.mark_stopped(open_store(), run_ids, "cancelled", _CANCELLED)
+        if len(run_ids) == 1:
+            console.print(f"\nInterrupted. Continue with: fce resume {run_ids[0]}")
+            note(
+                f"{_CANCELLED if is_cancelled else 'Stopped.'} {activity.how_to_go_on(run_ids[0])}"
+            )
         raise
 
 
 def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lambda _: None) -> None:
-    """Return when each run has finished or stopped. Its record says which."""
+    """Return when each of these queued runs has finished or stopped. Its record says which."""
     store = open_store()
     jobs: dict[UUID, tuple[str, str]] = {}  # the run and the flow of each one that has not ended
     stopped: dict[str, FlowRun] = {}
@@ -87,14 +93,14 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
     try:
         with cancellable(*run_ids):
             for run in (runs.find_run(store, run_id) for run_id in run_ids):
-                activity.queue(store, run.id)
                 # A frozen backbone's folds share one pass over the images, so they stay together.
                 if run.recipe["folds"] == 1 or not run.recipe["epochs"]:
                     submit(run.id, "resume")
                 else:
                     for fold in range(1, run.recipe["folds"] + 1):
                         submit(run.id, "train-fold", fold=fold)
-            console.print(f"Waiting for the workers of the pool '{COMPUTE_POOL}'.")
+            console.print(waiting := f"Waiting for the workers of the pool '{COMPUTE_POOL}'.")
+            note(waiting)
             while jobs:
                 time.sleep(_POLL_SECONDS)
                 for job in _ended(list(jobs)):
@@ -127,7 +133,7 @@ def _record_stop(run: str, job: FlowRun) -> None:
     """A job that was killed, or never started, could not write this itself."""
     assert job.state
     if job.state.is_cancelled():
-        activity.mark_stopped(open_store(), [run], "cancelled")
+        activity.mark_stopped(open_store(), [run], "cancelled", _CANCELLED)
     else:
         status = "failed" if job.state.is_failed() else "interrupted"
-        activity.mark_stopped(open_store(), [run], status, job.state.message)
+        activity.mark_stopped(open_store(), [run], status, job.state.message or "Its job ended.")

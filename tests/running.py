@@ -1,5 +1,7 @@
 """Runs of a tiny recipe, made step by step with no flow."""
 
+import secrets
+
 from fce_core import load_recipe
 from fce_core.pipeline.evaluate import evaluate_run
 from fce_core.pipeline.hybrids import fit_hybrids
@@ -13,9 +15,10 @@ from fce_core.storage.evaluations import load_predictions
 from tests.making import TINY
 
 
-def started(store, data, recipe="default", source=None, gate=None, **settings):
+def started(store, data, recipe="default", source=None, gate=None, owner=None, **settings):
     recipe = load_recipe(recipe, **settings if recipe == "probe" else TINY | settings)
-    return start_run(store, plan_run(store, prepare(store, str(data), source), recipe), gate=gate)
+    plan = plan_run(store, prepare(store, str(data), source), recipe)
+    return start_run(store, plan, owner or secrets.token_hex(), gate=gate)
 
 
 def finish(store, run):

@@ -8,16 +8,14 @@ from dashboard import pictures, widgets
 from fce_core.evaluation import wording
 from fce_core.evaluation.comparison import Pairing
 from fce_core.evaluation.curves import curves
-from fce_core.evaluation.predictions import SERVED, Predictions
+from fce_core.evaluation.predictions import Predictions
 from fce_core.evaluation.scores import Evaluation, Scores
 from fce_core.markdown import plain
 from fce_core.phrases import counted
-from fce_core.pipeline.summaries import Comparison, compare
+from fce_core.pipeline.comparing import Comparison, compare
 from fce_core.reporting import charts
 from fce_core.spreading import evenly
-from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.listing import list_runs
-from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
 
 _MOST_RUNS = 6
@@ -49,7 +47,9 @@ def show() -> None:
 
     comparison = compare(store, chosen)
     evaluations = {run.run: run.evaluation for run in comparison.runs if run.evaluation}
-    served = {run: load_predictions(store, find_run(store, run))[SERVED] for run in chosen}
+    served = comparison.served
+    if note := comparison.label_note():
+        st.warning(plain(note))
     for pairing in comparison.pairs:
         notice = {"cannot_tell": st.info, "not_comparable": st.warning}.get(
             pairing.verdict, st.success

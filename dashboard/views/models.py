@@ -5,11 +5,14 @@ import streamlit as st
 from dashboard import widgets
 from fce_core.markdown import plain
 from fce_core.phrases import counted
+from fce_core.pipeline.promoting import promote_by_hand
+from fce_core.pipeline.retrain import find_champion, intention
 from fce_core.storage import registry
 from fce_core.storage.listing import list_runs
-from fce_core.storage.store import open_store
+from fce_core.storage.store import Store, open_store
 
 _BY_HAND = "by hand, in the dashboard"
+_MOST_SHOWN = 3  # of the versions that are waiting
 
 
 def show() -> None:
@@ -21,6 +24,11 @@ def show() -> None:
     if done := st.session_state.pop("done", None):
         st.success(plain(done))
     widgets.table(registry.version_table([model], list_runs(store)))
+
+    if len(models) > 1:
+        _default(store, model)
+    for waiting in [own.version for own in reversed(model.versions) if own.waiting][:_MOST_SHOWN]:
+        _decide(store, model, waiting)
 
     champion = model.aliases.get(registry.CHAMPION)
     promote, back, again = (
@@ -34,7 +42,7 @@ def show() -> None:
         )
         reason = st.text_input("Reason", placeholder=_BY_HAND) or _BY_HAND
         if st.button("Promote", disabled=version is None) and version:
-            registry.promote(store, model.name, version, reason)
+            promote_by_hand(store, model.run(str(version)), reason)
             _done(model.name, version)
     with back, widgets.messages():
         earlier = model.previous()
@@ -45,7 +53,9 @@ def show() -> None:
             _done(model.name, registry.roll_back(store, model.name, _BY_HAND))
     with again, widgets.messages():
         st.markdown("**Retrain** on the source as it is now. The result must pass the gate.")
-        if st.button("Retrain"):
+        if champion:
+            st.caption(plain(intention(store, find_champion(store, model.name))))
+        if st.button("Retrain", disabled=not champion):
             from flows.deployments import start_retraining
 
             link, workers = start_retraining(model.name)
@@ -58,6 +68,29 @@ def show() -> None:
         "History", f"The gate has read held-out scores {counted(model.held_out_reads, 'time')}."
     )
     widgets.table(model.history_table())
+
+
+def _default(store: Store, model: registry.Model) -> None:
+    if model.is_chosen_default:
+        st.caption("This is the default model, which predicts when none is named.")
+    elif st.button("Make this the default model", disabled=registry.CHAMPION not in model.aliases):
+        registry.choose_default(store, model.name)
+        st.rerun()
+
+
+def _decide(store: Store, model: registry.Model, version: int) -> None:
+    decision = model.decision(version)
+    assert decision
+    with st.container(border=True), widgets.messages():
+        st.markdown(f"**Version {version} is waiting for your decision.**")
+        st.markdown(plain(f"{decision.reason[0].upper()}{decision.reason[1:]}."))
+        buttons = st.container(horizontal=True)
+        if buttons.button(f"Make version {version} the champion"):
+            promote_by_hand(store, model.run(str(version)), _BY_HAND)
+            _done(model.name, version)
+        if buttons.button(f"Refuse version {version}"):
+            registry.refuse(store, model.name, version, _BY_HAND)
+            st.rerun()
 
 
 def _done(name: str, version: int) -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from dashboard import pictures, widgets
 from fce_core.csv_text import to_csv
+from fce_core.errors import FceError
 from fce_core.evaluation.predictions import SERVED
 from fce_core.inference.answers import Prediction, answer_table, brief_table
 from fce_core.markdown import plain
@@ -41,7 +42,10 @@ def show() -> None:
         for model in registry.list_models(store)
         for version in model.versions
     }
-    champion = [run for run in [default_run(store).id] if run in runs] if names else []
+    try:
+        champion = [run for run in [default_run(store).id] if run in runs]
+    except FceError:  # there is no model, or there are several and no default
+        champion = []
     left, right = st.columns([3, 2], gap="large")
     with right:
         chosen = st.multiselect(
@@ -51,6 +55,8 @@ def show() -> None:
             format_func=lambda run: f"{names.get(run, run)} · {runs[run].recipe}",
             max_selections=_MOST_MODELS,
         )
+        if not chosen:
+            st.info("Choose a model. The Models page can make one the default.")
         examples = _examples(store, chosen[0]) if chosen else {}
         example = st.selectbox(
             "Or an example from its test split", examples, None, placeholder="Pick one"

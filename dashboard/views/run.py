@@ -13,8 +13,10 @@ from fce_core.pipeline.report import write_report
 from fce_core.pipeline.summaries import summarise
 from fce_core.reporting.charts import learning_chart
 from fce_core.reporting.report import run_charts, worst_mistakes
+from fce_core.storage.activity import ACTIVE
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.listing import list_runs
+from fce_core.storage.progress import active_progress
 from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
 from fce_core.summary import RunSummary
@@ -36,6 +38,8 @@ def show() -> None:
         st.warning("  \n".join(map(plain, cautions)))
     if run.evaluation is None:
         st.info(f"This run has no scores yet. Its status is {run.status}.")
+        if run.status in ACTIVE:
+            _progress(run.run)
         _about(run)
         widgets.charts(
             learning_chart(run.histories(), m) for m in ("loss", "accuracy") if run.history
@@ -59,6 +63,9 @@ def show() -> None:
         with right:
             _about(run)
             st.markdown(plain(wording.answered_text(run.evaluation)))
+        if run.external_evaluations:
+            widgets.heading("On other datasets")
+            widgets.table(wording.external_table(run.external_evaluations))
         widgets.charts(run_charts(run, predictions))
     with details:
         for title, table in wording.detail_tables(run.evaluation) if details.open else ():
@@ -79,6 +86,14 @@ def show() -> None:
             widgets.table(
                 [["Field", "Value"], *([key, str(value)] for key, value in fields.items())]
             )
+
+
+@st.fragment(run_every=3)
+def _progress(run: str) -> None:
+    with widgets.messages():
+        if not (found := [own for own in active_progress(open_store()) if own.run == run]):
+            st.rerun()
+        st.progress(found[0].fraction, plain(str(found[0])))
 
 
 def _about(run: RunSummary) -> None:

@@ -8,7 +8,8 @@ from dashboard import widgets
 from dashboard.navigation import page
 from fce_core.markdown import plain
 from fce_core.phrases import counted
-from fce_core.storage.listing import ListedRun, list_runs, training_progress
+from fce_core.storage.listing import ListedRun, list_runs
+from fce_core.storage.progress import active_progress
 from fce_core.storage.store import open_store
 
 _FILTERS = {
@@ -81,10 +82,10 @@ def _row(run: ListedRun) -> dict[str, Any]:
 @st.fragment(run_every=_REFRESH_SECONDS)
 def _progress(active: set[str]) -> None:
     with widgets.messages():
-        now = training_progress(open_store())
+        now = active_progress(open_store())
         if {own.run for own in now} != active:
             st.rerun()
         for own in now[:_MOST_BARS]:
-            st.progress(own.share, plain(str(own)))
+            st.progress(own.fraction, plain(str(own)))
         if len(now) > _MOST_BARS:
             st.caption(f"{len(now) - _MOST_BARS} more are running or queued.")

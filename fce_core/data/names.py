@@ -14,6 +14,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def check_name(name: str | None, subject: str) -> None:
     """Refuse a name with a control character. `subject` starts the message: 'The model name'."""
     if name and (match := _UNPRINTABLE.search(name)):

@@ -48,25 +48,30 @@ def recipe_differences(recipes: Sequence[Mapping[str, Any]]) -> dict[str, list[A
     return {key: own for key, own in values.items() if len(set(own)) > 1}
 
 
+def not_comparable(names: tuple[str, str], cause: str) -> Pairing:
+    first, second = names
+    summary = f"{first} and {second} {cause}, so their scores cannot be ranked."
+    return Pairing(first=first, second=second, verdict="not_comparable", summary=summary)
+
+
 def pair(
     names: tuple[str, str],
     predictions: tuple[Predictions, Predictions],
     protocols: tuple[str, str],
     positive_class: str | None,
 ) -> Pairing:
+    """The caller has given both the same labels."""
     first, second = names
-
-    def refusal(cause: str) -> Pairing:
-        summary = f"{first} and {second} {cause}, so their scores cannot be ranked."
-        return Pairing(first=first, second=second, verdict="not_comparable", summary=summary)
-
     if predictions[0].classes != predictions[1].classes:
-        return refusal("predict different classes")
+        return not_comparable(names, "predict different classes")
     if protocols[0] != protocols[1]:
-        return refusal(f"share no test set: their protocols are {protocols[0]} and {protocols[1]}")
+        cause = f"share no test set: their protocols are {protocols[0]} and {protocols[1]}"
+        return not_comparable(names, cause)
     a, b = _shared(*predictions)
     if not len(a):
-        return refusal("share no test set")
+        return not_comparable(names, "share no test set")
+    if len(set(a.targets)) < 2:
+        return not_comparable(names, "share test images of one class only")
 
     positive = a.classes.index(positive_class) if positive_class else None
     tallies = Tallies(a)
@@ -106,13 +111,13 @@ def pair(
 def _shared(a: Predictions, b: Predictions) -> tuple[Predictions, Predictions]:
     """Both runs' answers for the images that both tested, under the first run's annotations."""
 
-    def rows(predictions: Predictions) -> dict[tuple[str, str, int], int]:
+    def rows(predictions: Predictions) -> dict[tuple[str, int], int]:
         # The official folds test an image more than once, so its occurrences are numbered.
         seen: Counter[str] = Counter()
         found = {}
         for row, sample in enumerate(predictions.samples):
             seen[sample.pixels] += 1
-            found[sample.pixels, sample.label, seen[sample.pixels]] = row
+            found[sample.pixels, seen[sample.pixels]] = row
         return found
 
     in_a, in_b = rows(a), rows(b)

@@ -32,19 +32,26 @@ def intervals(tallies: Tallies, positive: int | None) -> dict[str, Interval | No
     return _limits(metrics(tallies.totals(), positive), worst, best, tallies, positive)
 
 
+def lower_limit(tallies: Tallies, metric: str, confidence: float) -> float:
+    """One-sided, and however few the patients are: the limit is then just low."""
+    worst, _ = _draws(tallies, None)
+    return float(np.nanquantile(worst[metric], 1 - confidence))
+
+
 def paired_differences(
-    first: Tallies, second: Tallies, positive: int | None
+    first: Tallies, second: Tallies, positive: int | None, tail: float = _TAIL
 ) -> dict[str, tuple[float, Interval | None]]:
     """`second` minus `first` on the same images, in the same order, with its interval.
 
     Both get the same weights, and the imagined patient is right for one and wrong for the other.
+    `tail` is the probability beyond each limit.
     """
     (worst_a, best_a), (worst_b, best_b) = _draws(first, positive), _draws(second, positive)
     a, b = metrics(first.totals(), positive), metrics(second.totals(), positive)
     point = {name: b[name] - a[name] for name in a}
     low = {name: worst_b[name] - best_a[name] for name in a}
     high = {name: best_b[name] - worst_a[name] for name in a}
-    limits = _limits(point, low, high, first, positive)
+    limits = _limits(point, low, high, first, positive, tail)
     return {name: (float(point[name][0]), limits[name]) for name in a}
 
 
@@ -54,11 +61,12 @@ def _limits(
     high: dict[str, NDArray],
     tallies: Tallies,
     positive: int | None,
+    tail: float = _TAIL,
 ) -> dict[str, Interval | None]:
     limits: dict[str, Interval | None] = dict.fromkeys(point)
     for name, (value,) in point.items():
         if not np.isnan(value) and _has_enough_patients(name, tallies, positive):
-            lower, upper = np.nanquantile(low[name], _TAIL), np.nanquantile(high[name], 1 - _TAIL)
+            lower, upper = np.nanquantile(low[name], tail), np.nanquantile(high[name], 1 - tail)
             limits[name] = (float(min(lower, value)), float(max(upper, value)))
     return limits
 

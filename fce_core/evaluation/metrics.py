@@ -56,8 +56,10 @@ def metrics(totals: Totals, positive: int | None) -> dict[str, NDArray]:
         "patient_recognition_rate": _ratio(*totals.recognition.T),
         "patient_vote_accuracy": _ratio(*totals.votes.T),
     }
+    # Over one class alone, a model that always names that class would score 1.
+    has_several = np.count_nonzero(support, axis=1, keepdims=True) > 1
     for name, by_class in class_metrics(totals).items():
-        values[f"macro_{name}"] = _mean(by_class, np.ones_like(support))
+        values[f"macro_{name}"] = _mean(by_class, np.ones_like(support) * has_several)
         values[f"weighted_{name}"] = _mean(by_class, support)
         values[name] = values[f"macro_{name}"] if positive is None else by_class[:, positive]
     return values | {"balanced_accuracy": values["macro_sensitivity"]}

@@ -1,7 +1,7 @@
 """Per-image predictions, from which every score is derived."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Predictions:
     folds: NDArray  # the fold whose model made each prediction
     probabilities: NDArray  # (N, classes)
     scores: NDArray  # the same with the threshold applied, so that the largest is the answer
+    unfamiliar: list[bool] | None = None  # on another dataset: unlike the training images
 
     @cached_property
     def targets(self) -> NDArray:
@@ -37,14 +38,23 @@ class Predictions:
 
     def take(self, rows: NDArray) -> "Predictions":
         samples = [self.samples[row] for row in rows]
-        return Predictions(
-            self.classes, samples, self.folds[rows], self.probabilities[rows], self.scores[rows]
-        )
+        unfamiliar = self.unfamiliar and [self.unfamiliar[row] for row in rows]
+        arrays = self.folds[rows], self.probabilities[rows], self.scores[rows]
+        return Predictions(self.classes, samples, *arrays, unfamiliar)
+
+    def relabelled(self, labels: Mapping[str, str]) -> "Predictions":
+        """With the labels that these pixels have now, where they have any."""
+        if all(labels.get(s.pixels, s.label) == s.label for s in self.samples):
+            return self
+        samples = [replace(s, label=labels.get(s.pixels, s.label)) for s in self.samples]
+        return replace(self, samples=samples)
 
     def table(self) -> Iterator[list[object]]:
-        yield ["image", "patient", "label", "predicted", *(f"p_{name}" for name in self.classes)]
-        for s, answer, row in zip(self.samples, self.predicted, self.probabilities, strict=True):
-            yield [s.image, s.patient, s.label, self.classes[answer], *row.tolist()]
+        more = {"unfamiliar": self.unfamiliar} if self.unfamiliar else {}
+        yield ["image", "patient", "label", "predicted", *(f"p_{c}" for c in self.classes), *more]
+        for row, s in enumerate(self.samples):
+            answer = [self.classes[self.predicted[row]], *self.probabilities[row].tolist()]
+            yield [s.image, s.patient, s.label, *answer, *(column[row] for column in more.values())]
 
     def by(self, column: str) -> dict[str, "Predictions"]:
         """One part for each value of a sample's field, such as 'site'."""
@@ -58,6 +68,8 @@ def write_predictions(path: Path, by_head: Mapping[str, Predictions]) -> None:
     served = by_head[SERVED]
     columns = {f"p_{head}": own.probabilities.tolist() for head, own in by_head.items()}
     columns |= {f"s_{head}": own.scores.tolist() for head, own in by_head.items()}
+    if served.unfamiliar:
+        columns["unfamiliar"] = served.unfamiliar
     write_samples(path, served.samples, fold=served.folds.tolist(), **columns)
 
 
@@ -67,7 +79,12 @@ def read_predictions(path: Path, classes: list[str]) -> dict[str, Predictions]:
     heads = [name.removeprefix("p_") for name in columns if name.startswith("p_")]
     return {
         head: Predictions(
-            classes, samples, folds, *(np.array(columns[f"{k}_{head}"]) for k in "ps")
+            classes,
+            samples,
+            folds,
+            probabilities=np.array(columns[f"p_{head}"]),
+            scores=np.array(columns[f"s_{head}"]),
+            unfamiliar=columns.get("unfamiliar"),
         )
         for head in heads
     }

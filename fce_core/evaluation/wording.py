@@ -1,8 +1,9 @@
 """How scores are written for people, in the terminal, in reports and in tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fce_core.evaluation.comparison import Pairing
+from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.evaluation.metrics import CLASS_METRICS, HEADLINE_METRICS, PATIENT_METRICS
 from fce_core.evaluation.scores import Evaluation, Scores
 from fce_core.phrases import counted, interval_text, listing
@@ -77,6 +78,17 @@ def detail_tables(evaluation: Evaluation) -> Iterator[tuple[str, Table]]:
             table.append([name, str(scores.images), *values, listing(scores.absent_classes, 3)])
         any_absent = any(scores.absent_classes for scores in parts.values())
         yield f"By {column}", table if any_absent else [row[:-1] for row in table]
+
+
+def external_table(results: Sequence[ExternalEvaluation]) -> Table:
+    shown = ("balanced_accuracy", "sensitivity", "specificity")
+    table = [["Protocol", "Scored on", *map(metric_title, shown), "Unfamiliar images"]]
+    for result in results:
+        if own := result.evaluation:
+            values = (with_interval(own.overall, metric, own.unit) for metric in shown)
+            unfamiliar = "n/a" if result.unfamiliar is None else f"{result.unfamiliar:.0%}"
+            table.append([result.protocol_note, test_set_text(own), *values, unfamiliar])
+    return table
 
 
 def difference_table(pairing: Pairing) -> Table:

@@ -47,6 +47,10 @@ class FoldModel:
         """What images are compared by. The stages tell unfamiliar ones apart better than `last`."""
         return features[:, : sum(self.member.blocks[:-1]) or None]
 
+    def projected(self, features: NDArray) -> NDArray:
+        """What the hybrid heads read."""
+        return self.projection(features) if self.projection else features
+
     def hybrid(self, name: str) -> "Pipeline":
         if name not in self.member.heads:
             raise FceError("This run's heads are not fitted yet. Finish it with `fce resume`.")
@@ -62,8 +66,7 @@ class FoldModel:
                 np.einsum("nd,cd->nc", self.last(features).astype(np.float64), weight) + bias
             )
         classifier = self.hybrid(head)
-        seen = self.projection(features) if self.projection else features
-        scaled = classifier[0].transform(seen.astype(np.float64))
+        scaled = classifier[0].transform(self.projected(features).astype(np.float64))
         # A channel that was all but dead in training can be any number of deviations out.
         return classifier[-1].predict_proba(scaled.clip(-1e30, 1e30))
 

@@ -23,6 +23,7 @@ from fce_core.progress import progress
 from fce_core.threads import in_batches
 
 _SIMILAR_IMAGES = 4
+_UNFAMILIAR = "unlike the training images, as with another stain, scale or tissue"
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,19 @@ class Predictor:
         ]
         return np.mean(each, axis=0)
 
+    def distances(self, features: Sequence[NDArray]) -> list[NDArray]:
+        """For each fold, (N, training images), where 1 is the usual limit."""
+        return [
+            fold.neighbours.distances(fold.appearance(own))
+            for fold, own in zip(self.folds, features, strict=True)
+            if fold.neighbours
+        ]
+
+    @staticmethod
+    def unfamiliar(distances: Sequence[NDArray], images: int) -> NDArray:
+        """Whether each image is unlike the training images. None is before heads are fitted."""
+        return np.mean([own.min(axis=1) for own in distances] or [np.zeros(images)], axis=0) > 1
+
     def rule(self, head: str | None = None, sensitivity: float | None = None) -> Rule:
         """The threshold and the margin that turn this head's probabilities into answers."""
         bundle = self.bundle
@@ -186,20 +200,14 @@ class Predictor:
         precision = self.precision(head)
         found = {own: own(np.stack(b), self.device, precision) for own, b in batches.items()}
         features = [found[fold.extractor] for fold in self.folds]
-        distances = [
-            fold.neighbours.distances(fold.appearance(own))
-            for fold, own in zip(self.folds, features, strict=True)
-            if fold.neighbours
-        ]
-        nearest = np.mean([own.min(axis=1) for own in distances] or [np.zeros(len(images))], axis=0)
+        distances = self.distances(features)
+        unfamiliar = self.unfamiliar(distances, len(images))
 
         answers = []
-        for image, own, far in zip(
-            images, self.probabilities(features, head), nearest, strict=True
+        for image, own, is_far in zip(
+            images, self.probabilities(features, head), unfamiliar, strict=True
         ):
-            doubts = ["unlike the training images, as with another stain, scale or tissue"] * int(
-                far > 1
-            )
+            doubts = [_UNFAMILIAR] if is_far else []
             answer = rule.answer(image.name, own, doubts)
             if self.bundle.synthetic:
                 notes = filter(None, [answer.reason, "the model was trained on synthetic images"])

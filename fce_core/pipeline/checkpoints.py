@@ -12,10 +12,7 @@ from fce_core.storage import runs
 from fce_core.storage.artifacts import Damaged
 from fce_core.storage.patience import Service
 from fce_core.storage.store import Store
-from fce_core.training.history import Epoch
 from fce_core.training.loop import Trainer
-
-OnEpoch = Callable[[Epoch], None]
 
 
 class Checkpoint:
@@ -43,10 +40,10 @@ class Checkpoint:
         self._store.artifacts.delete(self._key)
 
     @contextmanager
-    def recording(self, on_epoch: OnEpoch) -> Iterator[Callable[[Trainer], None]]:
+    def recording(self) -> Iterator[Callable[[Trainer], None]]:
         """Yields what to call after each epoch. While a service is away, only the rows queue up."""
         database = Service(has_answered=True)
-        with Courier() as news, Courier() as rows, Courier() as files:
+        with Courier() as rows, Courier() as files:
 
             def record(trainer: Trainer) -> None:
                 # After the last epoch the weights themselves are stored, at a quarter of the size.
@@ -58,7 +55,5 @@ class Checkpoint:
                         files.send(writing.pop_all().close)
                 save = partial(runs.save_epochs, self._store, self._run, trainer.history[-1:])
                 rows.send(partial(database.ask, save))
-                if not (news.is_behind or rows.is_behind):
-                    news.send(partial(database.ask, partial(on_epoch, trainer.history[-1])))
 
             yield record

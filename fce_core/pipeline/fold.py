@@ -4,6 +4,7 @@ Run as a module, this is one of the other processes.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -21,8 +22,9 @@ from fce_core.inference.bundle import Member, save_network
 from fce_core.models.complexity import block_widths, count_multiply_adds, count_parameters
 from fce_core.models.factory import build, describe
 from fce_core.models.network import Network
-from fce_core.pipeline.checkpoints import Checkpoint, OnEpoch
+from fce_core.pipeline.checkpoints import Checkpoint
 from fce_core.pipeline.environment import describe_environment
+from fce_core.pipeline.steps import doing
 from fce_core.processes import child, when_orphaned
 from fce_core.progress import console
 from fce_core.recipes import Recipe
@@ -36,16 +38,35 @@ from fce_core.training.loop import Images, Trainer
 from fce_core.training.team import Team, meeting
 
 
-def train_fold(
-    store: Store, run: RunRow, number: int, on_epoch: OnEpoch = lambda _: None
-) -> Member:
+def train_fold(store: Store, run: RunRow, number: int) -> Member:
     """A finished fold stays so, and an interrupted one goes on from its checkpoint."""
     with activity.locked(store, run.id, number):
         if not (member := _stored(store, run.id, number)):
-            member = (fold := _Fold(store, run, number)).train(on_epoch)
+            member = _borrowed(store, run, number) or _Fold(store, run, number).train()
             store.artifacts.write(_key(run.id, number), member.model_dump_json().encode())
-            fold.checkpoint.delete()
+            Checkpoint(store, run.id, number).delete()
         return member
+
+
+def _borrowed(store: Store, run: RunRow, number: int) -> Member | None:
+    """A copy of another run's network, so that either run can be deleted."""
+    if not (run.networks_from and (member := _stored(store, run.networks_from, number))):
+        return None
+    source = runs.find_run(store, run.networks_from)
+    with doing(store, run.id, "loading", number):
+        if not store.artifacts.exists(key := runs.bundle_key(run.id, member.weights)):
+            with store.artifacts.writing(key) as draft:
+                shutil.copyfile(runs.bundle_file(store, source.id, member.weights), draft)
+        epochs = [epoch for epoch in runs.load_epochs(store, source.id) if epoch.fold == number]
+        runs.save_epochs(store, run.id, epochs)
+        runs.update_run(
+            store,
+            run.id,
+            environment=describe_environment(choose_device(run.recipe["device"])),
+            parameters=source.parameters,
+            multiply_adds=source.multiply_adds,
+        )
+    return member
 
 
 def _key(run: str, fold: int) -> str:
@@ -73,30 +94,24 @@ class _Fold:
         self.preprocessing = fit_preprocessing(recipe, architecture, training, paths)
         self.architecture = architecture.sized(*self.preprocessing.input_size)
 
-    def train(self, on_epoch: OnEpoch) -> Member:
+    def train(self) -> Member:
         store, recipe = self.store, self.recipe
         first = recipe.frozen and _stored(store, self.run, 1)
         if first and first.preprocessing.input_size == self.preprocessing.input_size:
             return first.model_copy(update={"preprocessing": self.preprocessing})
-        torch.manual_seed(recipe.seed * 100 + self.number)
-        network = build(
-            self.architecture, recipe.pretrained, recipe.weights, recipe.companion_weights
-        )
-        runs.update_run(
-            store,
-            self.run,
-            environment=describe_environment(choose_device(recipe.device)),
-            parameters=count_parameters(network),
-            multiply_adds=count_multiply_adds(network, self.preprocessing.input_size),
-        )
-
-        if not recipe.frozen:
-            with (
-                self.checkpoint.recording(on_epoch) as record,
-                reserved(recipe.device, recipe.processes) as devices,
-                self._team(devices) as team,
-            ):
-                self.trainer(network, devices[0], team).fit(record)
+        with ExitStack() as training:
+            with doing(store, self.run, "loading", self.number):
+                network = self._network()
+                if not recipe.frozen:
+                    devices = training.enter_context(reserved(recipe.device, recipe.processes))
+                    team = training.enter_context(self._team(devices))
+                    trainer = self.trainer(network, devices[0], team)
+            if not recipe.frozen:
+                with (
+                    doing(store, self.run, "training", self.number),
+                    self.checkpoint.recording() as record,
+                ):
+                    trainer.fit(record)
                 network.cpu()
         with TemporaryDirectory(dir=store.scratch) as scratch:
             weights = save_network(network, Path(scratch))
@@ -109,6 +124,21 @@ class _Fold:
             head="network",
             head_reason="no hybrid head is fitted yet",
         )
+
+    def _network(self) -> Network:
+        recipe = self.recipe
+        torch.manual_seed(recipe.seed * 100 + self.number)
+        network = build(
+            self.architecture, recipe.pretrained, recipe.weights, recipe.companion_weights
+        )
+        runs.update_run(
+            self.store,
+            self.run,
+            environment=describe_environment(choose_device(recipe.device)),
+            parameters=count_parameters(network),
+            multiply_adds=count_multiply_adds(network, self.preprocessing.input_size),
+        )
+        return network
 
     def trainer(self, network: Network, device: torch.device, team: Team) -> Trainer:
         sides = self._images("train"), self._images("validation")

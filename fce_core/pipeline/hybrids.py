@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fce_core.data import tissue
 from fce_core.data.decoding import decode
@@ -18,7 +19,7 @@ from fce_core.inference.precision import IMAGES_TO_COMPARE, fitting_precision, q
 from fce_core.inference.predictor import Predictor
 from fce_core.inference.projection import Projection
 from fce_core.pipeline.models import model_of, save_bundle, stored_features
-from fce_core.pipeline.start import run_fingerprint
+from fce_core.pipeline.steps import doing
 from fce_core.progress import console
 from fce_core.recipes import Recipe
 from fce_core.spreading import evenly
@@ -33,26 +34,31 @@ _IMAGES_TO_CHECK = 64
 _MOST_FAILING = 0.1
 
 
-def fit_hybrids(store: Store, run_id: str, grid_search: bool | None = None) -> None:
-    """Add the six heads to the run's bundle. Its scores are due again afterwards."""
-    run = runs.find_run(store, run_id)
-    recipe, split = Recipe(**run.recipe), load_split(store, run.split_id)
-    if grid_search is not None:
-        recipe = recipe.model_copy(update={"grid_search": grid_search})
-    model = model_of(store, run, recipe.device)
-    with activity.working_on(store, run.id, then="trained"):
-        for fold in range(1, recipe.folds + 1):
-            _fit_fold(store, model, recipe, split, fold)
-        model.bundle.checks = _checks_that_suit(_some_images(store, split, _IMAGES_TO_CHECK))
-        model.bundle.precision = quickest_precision(
-            model, _some_images(store, split, IMAGES_TO_COMPARE)
-        )
-        save_bundle(store, model.bundle)
-        fingerprint = run_fingerprint(run.split_id, recipe)
-        runs.update_run(store, run.id, recipe=recipe.model_dump(), fingerprint=fingerprint)
+def fit_hybrids(store: Store, run_id: str) -> None:
+    """Add the six heads to the run's bundle, unless it has heads or is finished."""
+    with activity.locked(store, run_id):
+        run = runs.find_run(store, run_id)
+        if run.status == "finished" or runs.has_heads(store, run.id):
+            return
+        recipe, split = Recipe(**run.recipe), load_split(store, run.split_id)
+        model = model_of(store, run, recipe.device)
+        with activity.working_on(store, run.id, then="trained"):
+            for fold in range(1, recipe.folds + 1):
+                with doing(store, run.id, "features", fold):
+                    precision = fitting_precision(model, recipe.balanced_heads)
+                    features = stored_features(store, model, fold, split.samples, precision)
+                with doing(store, run.id, "heads", fold):
+                    _fit_fold(store, model, recipe, split, fold, features)
+            model.bundle.checks = _checks_that_suit(_some_images(store, split, _IMAGES_TO_CHECK))
+            model.bundle.precision = quickest_precision(
+                model, _some_images(store, split, IMAGES_TO_COMPARE)
+            )
+            save_bundle(store, model.bundle)
 
 
-def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, number: int) -> None:
+def _fit_fold(
+    store: Store, model: Predictor, recipe: Recipe, split: Split, number: int, features: NDArray
+) -> None:
     def keep(save: Callable[[Any, Path], Path], content: object) -> str:
         with TemporaryDirectory(dir=store.scratch) as scratch:
             file = save(content, Path(scratch))
@@ -60,8 +66,6 @@ def _fit_fold(store: Store, model: Predictor, recipe: Recipe, split: Split, numb
         return file.name
 
     fold = model.folds[number - 1]
-    precision = fitting_precision(model, recipe.balanced_heads)
-    features = stored_features(store, model, number, split.samples, precision)
     rows, projection = split.rows(number, "train", "validation"), None
     if recipe.balanced_heads:
         projection = Projection.fit(features[rows], fold.member.blocks)

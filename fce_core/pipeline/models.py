@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from fce_core.data.samples import Sample
 from fce_core.device_locks import reserved
 from fce_core.devices import Precision
-from fce_core.errors import FceError
 from fce_core.fingerprint import fingerprint
 from fce_core.inference.bundle import Bundle
 from fce_core.inference.predictor import Predictor
@@ -20,13 +19,8 @@ from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
 
 
-def has_model(store: Store, run: RunRow) -> bool:
-    return store.artifacts.exists(runs.manifest_key(run.id))
-
-
 def model_of(store: Store, run: RunRow, device: str = "auto") -> Predictor:
-    if not has_model(store, run):
-        raise FceError(f"Run {run.id} has no model: its status is '{run.status}'.")
+    runs.require_model(store, run.id)
     return Predictor(partial(runs.bundle_file, store, run.id), device)
 
 

@@ -1,8 +1,8 @@
 """Predicting a batch of images with a stored model, into a stored CSV file."""
 
-import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from fce_core.csv_text import to_csv
@@ -11,24 +11,40 @@ from fce_core.data.sources import opened
 from fce_core.device_locks import reserved
 from fce_core.errors import FceError
 from fce_core.inference.answers import Prediction, answer_table
-from fce_core.loading import load_model
-from fce_core.pipeline.sources import local_copy
+from fce_core.loading import bundle_folder, load_model
+from fce_core.pipeline.sources import is_remote, local_copy
+from fce_core.storage.batches import batch_address, save_batch
 from fce_core.storage.datasets import find_preparation
+from fce_core.storage.runs import default_run, find_run
 from fce_core.storage.store import Store
 
 
 @dataclass(frozen=True)
 class Batch:
+    id: str
     run: str
     answers: list[Prediction]
     address: str  # of the CSV file
 
 
+def find_model(store: Store, reference: str | None, at: datetime | None) -> str:
+    """A run's id, or a bundle's folder."""
+    if not reference:
+        return default_run(store, at).id
+    return reference if bundle_folder(reference) else find_run(store, reference, at).id
+
+
+def find_source(store: Store, data: str | None, at: datetime | None) -> str:
+    """A path or a prefix as it is, and for a dataset's name, where that was read from."""
+    if data and (is_remote(data) or Path(data).expanduser().exists()):
+        return data
+    return find_preparation(store, data or "latest", at).source
+
+
 def predict_batch(
-    store: Store, data: str | None, model: str | None, head: str | None, sensitivity: float | None
+    store: Store, data: str, model: str, head: str | None, sensitivity: float | None
 ) -> Batch:
     predictor = load_model(model)
-    data = data or find_preparation(store, "latest").source
     with local_copy(store, data) as path, ExitStack() as stack:
         if not path.exists():
             raise FceError(f"There is no file or folder {data} on this worker.")
@@ -42,6 +58,5 @@ def predict_batch(
         ]
     if not answers:
         raise FceError(f"There are no images in {data}.")
-    key = f"batches/{uuid.uuid4().hex[:12]}.csv"
-    store.artifacts.write(key, to_csv(answer_table(answers, predictor.classes)).encode("utf-8-sig"))
-    return Batch(predictor.bundle.run, answers, store.artifacts.address(key))
+    batch = save_batch(store, to_csv(answer_table(answers, predictor.classes)))
+    return Batch(batch, predictor.bundle.run, answers, batch_address(store, batch))

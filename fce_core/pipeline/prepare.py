@@ -1,12 +1,14 @@
 """Reading a source into an audited dataset version."""
 
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from fce_core.data import archives, sources
 from fce_core.data.audit import audit
 from fce_core.data.groups import with_groups
+from fce_core.data.names import check_name
 from fce_core.data.samples import Problem, Sample, in_canonical_order
 from fce_core.data.scanning import ImageFacts, scan
 from fce_core.data.signature import signature
@@ -15,6 +17,8 @@ from fce_core.errors import FceError
 from fce_core.pipeline.sources import is_remote, local_copy
 from fce_core.progress import progress
 from fce_core.storage import datasets
+from fce_core.storage.locks import LockLost
+from fce_core.storage.patience import repeated_if_cut_off
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow
 
@@ -22,12 +26,23 @@ _IMAGES_PER_COMMIT = 1000
 
 
 def prepare(
-    store: Store, data: str, options: SourceOptions | None = None, name: str | None = None
+    store: Store,
+    data: str,
+    options: SourceOptions | None = None,
+    name: str | None = None,
+    *,
+    on_trial: bool = False,
+    at: datetime | None = None,
 ) -> PreparationRow:
-    """Read the folder, archive or `s3://` prefix, or else find the dataset of that name."""
+    """Read the folder, archive or `s3://` prefix, or else find the dataset that had that name `at`.
+
+    Stored copies of its images that are damaged are replaced. A reading `on_trial` does not become
+    what its name or 'latest' means, until `datasets.give_name`.
+    """
     options = options or SourceOptions()
+    check_name(data, "The source")
     if not (is_remote(data) or (data and Path(data).expanduser().exists())):
-        found = datasets.find_preparation(store, data)
+        found = datasets.find_preparation(store, data, at)
         if options != SourceOptions() or name:
             raise FceError(
                 f"'{data}' is already prepared. To read it another way, give its source, "
@@ -36,23 +51,43 @@ def prepare(
         return found
 
     source = data if is_remote(data) else str(Path(data).expanduser().resolve())
-    with local_copy(store, source) as path, datasets.locked(store):
-        mark = None if is_remote(source) else signature(path, options)
-        row = _unchanged(store, mark) or _prepared(store, path, options)
-        row.name, row.source, row.signature = name or _name_of(Path(source)), source, mark
-        row.options = options.anchored().model_dump()
-        with store.session() as session:
-            session.add(row)
-    return row
+    name = name or _name_of(Path(source))
+    check_name(name, "The dataset's name")
+
+    def record(path: Path) -> PreparationRow:
+        with datasets.locked(store):
+            mark = None if is_remote(source) else signature(path, options)
+            row = _unchanged(store, mark)
+            # A watch looks every hour, which is too often to read all the stored images.
+            if row is None or not (on_trial or datasets.is_whole(store, row.dataset_id)):
+                row = _prepared(store, path, options)
+            row.name, row.source, row.signature, row.named = name, source, mark, not on_trial
+            row.options = options.anchored().model_dump()
+            with store.session() as session:
+                session.add(row)
+        return row
+
+    with local_copy(store, source) as path:
+        return repeated_if_cut_off(partial(record, path), LockLost)
+
+
+def prepare_to_score(
+    store: Store, data: str, options: SourceOptions | None = None, at: datetime | None = None
+) -> PreparationRow:
+    """As `prepare`, but another site's folder does not take its name from a dataset."""
+    found = prepare(store, data, options, on_trial=True, at=at)
+    if not found.named:
+        is_taken = found.name in datasets.names_of(store)
+        if not is_taken or datasets.find_preparation(store, found.name).source == found.source:
+            datasets.give_name(store, found.id)
+    return found
 
 
 def _unchanged(store: Store, mark: str | None) -> PreparationRow | None:
-    """What these very files gave before, if all of it is still stored."""
+    """What these very files gave before."""
     earlier = datasets.preparation_signed(store, mark) if mark else None
     # A file may have been unreadable for a passing reason.
     if not earlier or any(p["kind"] == "unreadable" for p in earlier.audit["problems"]):
-        return None
-    if not datasets.is_whole(store, earlier.dataset_id):
         return None
     return PreparationRow(
         dataset_id=earlier.dataset_id, synthetic=earlier.synthetic, audit=earlier.audit

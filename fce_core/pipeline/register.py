@@ -1,26 +1,18 @@
-"""Registering a finished run, and letting it challenge the champion."""
+"""Registering a scored run, and letting it challenge the champion."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 from fce_core.data.groups import unit_of
-from fce_core.data.tasks import select
-from fce_core.evaluation.gate import Gate
+from fce_core.evaluation.gate import Decision, Gate
 from fce_core.evaluation.predictions import SERVED
-from fce_core.evaluation.scores import score
-from fce_core.pipeline.evaluate import predict_samples, seen_by
-from fce_core.pipeline.models import model_of
-from fce_core.storage import registry, runs
-from fce_core.storage.datasets import load_dataset
+from fce_core.phrases import counted
+from fce_core.pipeline.held_out import paired_predictions
+from fce_core.pipeline.naming import outcome_of
+from fce_core.pipeline.steps import doing
+from fce_core.storage import datasets, registry, runs
+from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
-
-
-@dataclass(frozen=True)
-class _Decision:
-    promoted: bool
-    reason: str
-    scores: dict[str, Any] | None = None
 
 
 def register(store: Store, run_id: str) -> None:
@@ -29,44 +21,65 @@ def register(store: Store, run_id: str) -> None:
     if run.model is None:
         return
     with registry.locked(store):
-        version = registry.register(store, run.model, run.id)
-        model = registry.find_model(store, version.name)
-        if any(e.version == version.version and e.alias for e in model.history):
-            return
-        if registry.CHAMPION in model.aliases:
-            decision = _challenge(store, runs.find_run(store, model.run()), run, Gate(**run.gate))
-        else:
-            decision = _Decision(True, "the first version")
-        action = "promoted" if decision.promoted else "refused"
-        registry.record(
-            store, model.name, version.version, action, decision.reason, gate=decision.scores
+        if not registry.version_of(store, run.id):
+            with doing(store, run.id, "gate"):
+                verdict = _verdict(store, run.model, run, Gate(**run.gate))
+            registry.register(store, run.model, run.id, verdict)
+    datasets.give_name(store, run.preparation_id)
+
+
+def judge_again(store: Store, run_id: str, gate: Gate) -> None:
+    """Put a version that is not the champion before another gate."""
+    with registry.locked(store):
+        version = registry.version_of(store, run_id)
+        if version and registry.find_model(store, version.name).run() != run_id:
+            verdict = _verdict(store, version.name, runs.find_run(store, run_id), gate)
+            registry.record(store, version.name, version.version, verdict)
+
+
+def _verdict(store: Store, name: str, run: RunRow, gate: Gate) -> registry.Verdict:
+    models = (model for model in registry.list_models(store) if model.name == name)
+    champion = next((model.run() for model in models if registry.CHAMPION in model.aliases), None)
+    if champion is None:
+        doubt = gate.doubt_about_chance(load_predictions(store, run)[SERVED])
+        return registry.Verdict(
+            "promoted", ", but ".join(filter(None, ["the first version", doubt]))
         )
 
+    decision = _challenge(store, runs.find_run(store, champion), run, gate)
+    scores = None
+    if decision.champion and decision.challenger:
+        shown = {"patients", "images", "metrics", "intervals"}
+        scores = {
+            "champion": decision.champion.model_dump(include=shown),
+            "challenger": decision.challenger.model_dump(include=shown),
+        }
+    return registry.Verdict(decision.action, decision.reason, scores)
 
-def _challenge(store: Store, champion: RunRow, challenger: RunRow, gate: Gate) -> _Decision:
+
+def _challenge(store: Store, champion: RunRow, challenger: RunRow, gate: Gate) -> Decision:
+    before, now = outcome_of(store, champion), outcome_of(store, challenger)
+    if before.classes != now.classes:
+        return Decision("refused", "its classes are not the champion's")
+    old, new = paired_predictions(store, champion, challenger)
+    decision = gate.judge(old, new, challenger.recipe["positive_class"])
+
+    reason = decision.reason
+    if changed := sum(before.labels.get(s.pixels, s.label) != s.label for s in new.samples):
+        reason += f", under the current labels, which differ for {counted(changed, 'image')}"
+    decision = replace(decision, reason=reason)
+    if decision.action != "waiting" and (doubt := _doubt(store, champion, challenger)):
+        return replace(decision, action="waiting", reason=f"{reason}; but {doubt}")
+    return decision
+
+
+def _doubt(store: Store, champion: RunRow, challenger: RunRow) -> str | None:
+    """Why the scores, however clear, may not be the ones that matter."""
     rivals = champion, challenger
-    models = [model_of(store, run, challenger.recipe["device"]) for run in rivals]
-    if models[0].classes != models[1].classes:
-        return _Decision(False, "its classes are not the champion's")
-    dataset = load_dataset(store, challenger.dataset_id)
-    if (
-        unit_of(dataset) != "patient"
-        or unit_of(load_dataset(store, champion.dataset_id)) != "patient"
-    ):
-        return _Decision(False, "without patient ids, no patient is known to be new to both models")
-
-    seen = {sample.group for run in rivals for sample in seen_by(store, run, dataset)[0]}
-    candidates = select(dataset, challenger.recipe["task"], challenger.recipe["magnification"])
-    samples = [sample for sample in candidates if sample.group not in seen]
-    patients = {name: {s.group for s in samples if s.label == name} for name in models[0].classes}
-    if shortfall := gate.lacks_patients(patients):
-        return _Decision(False, shortfall)
-
-    positive = challenger.recipe["positive_class"]
-    old, new = (score(predict_samples(store, m, samples, False)[SERVED], positive) for m in models)
-    shown = {"patients", "images", "metrics", "intervals"}
-    scores = {
-        "champion": old.model_dump(include=shown),
-        "challenger": new.model_dump(include=shown),
-    }
-    return _Decision(*gate.judge(old, new, positive), scores)
+    if any(unit_of(datasets.load_dataset(store, run.dataset_id)) != "patient" for run in rivals):
+        return "without patient ids, a model may have trained on the patients that it is judged on"
+    if champion.recipe["magnification"] != challenger.recipe["magnification"]:
+        return "it was not trained for the champion's magnification"
+    if challenger.synthetic and not champion.synthetic:
+        return "its images are synthetic"
+    return None

@@ -17,7 +17,7 @@ def write_report(store: Store, reference: str) -> str:
     predictions = load_predictions(store, run)[SERVED]
     audit = Audit(**datasets.get_preparation(store, run.preparation_id).audit)
     locate = partial(datasets.image_paths, store)
-    html = render_report(summarise(store, run.id), audit, predictions, locate)
     with activity.locked(store, run.id):
+        html = render_report(summarise(store, run.id), audit, predictions, locate)
         store.artifacts.write(key := runs.run_key(run.id, runs.REPORT), html.encode())
     return key

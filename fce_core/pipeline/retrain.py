@@ -1,47 +1,166 @@
-"""Working out what a retraining repeats: which source, which recipe, under which model's name."""
+"""Retraining a model: its champion's recipe, on its champion's source as that is now."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any, Literal
 
+from fce_core.data.groups import unit_of
+from fce_core.data.overlap import counterparts
 from fce_core.data.sources import SourceOptions
 from fce_core.data.splits import SplitPlan
+from fce_core.data.tasks import classes_of, select
 from fce_core.errors import FceError
+from fce_core.evaluation.gate import Gate
+from fce_core.phrases import counted, listing
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.sources import is_remote
-from fce_core.recipes import Recipe, load_recipe
-from fce_core.storage import registry, runs
-from fce_core.storage.datasets import get_preparation
+from fce_core.pipeline.start import plan_run, start_run
+from fce_core.recipes import Recipe
+from fce_core.recipes.choosing import RecipeChoice, choose_recipe, is_shipped
+from fce_core.recipes.files import validated
+from fce_core.storage import activity, datasets, registry, runs
+from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, RunRow
 
-
-def run_to_repeat(store: Store, model: str | None) -> tuple[str, RunRow]:
-    """The name and the newest run of this model, or of the one that was trained last."""
-    models = [registry.find_model(store, model)] if model else registry.list_models(store)
-    versions = [(v.created_at, m.name, v.run) for m in models for v in m.versions if v.run]
-    if not versions:
-        raise FceError(
-            "There is no run to repeat yet. Start with `fce run DATA`, or the train form."
-        )
-    _, name, run = max(versions)
-    return name, runs.find_run(store, run)
+# Of the champion's patients or images. Losing more looks like a mishap, such as half a copy.
+_MOST_LOST = 0.1
 
 
-def recipe_again(run: RunRow, other: str | Recipe | None) -> Recipe:
-    """The run's recipe, or another on its task and split, so that the gate can compare them."""
+@dataclass(frozen=True)
+class Champion:
+    model: str
+    version: int
+    run: str
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """The run that answers a request to retrain, and whose work it is."""
+
+    run: str
+    kind: Literal["ours", "under way", "done", "cancelled"]
+
+
+def find_champion(store: Store, model: str | None, at: datetime | None = None) -> Champion:
+    """Of this model, or of the default one."""
+    found = registry.find_model(store, model, at) if model else registry.default_model(store, at)
+    return Champion(found.name, found.version(registry.CHAMPION).version, found.run())
+
+
+def intention(
+    store: Store, champion: Champion, data: str | None = None, recipe_name: str | None = None
+) -> str:
+    """What a retraining is about to do."""
+    run = runs.find_run(store, champion.run)
+    source = data or datasets.get_preparation(store, run.preparation_id).source
+    name = recipe_name or run.recipe["name"]
+    return (
+        f"Retraining {champion.model}: the recipe {name} on {source} as it is now, "
+        f"to challenge the champion, {champion.model}@{champion.version} (run {run.id})."
+    )
+
+
+def recipe_again(run: RunRow, other: RecipeChoice | None, settings: dict[str, Any]) -> Recipe:
+    """The run's recipe or another, with `settings` over it.
+
+    Another keeps the run's task and split, except where the user has written them into it.
+    """
     if other is None:
-        return Recipe(**run.recipe)
-    other = load_recipe(other) if isinstance(other, str) else other
-    kept = {key: run.recipe[key] for key in (*SplitPlan.model_fields, "positive_class")}
-    return Recipe(**other.model_dump() | kept)
+        return choose_recipe(Recipe(**run.recipe), settings)
+    recipe = choose_recipe(other, {})
+    written = {} if is_shipped(other) else recipe.model_dump(exclude_unset=True, exclude_none=True)
+    split = {*SplitPlan.model_fields, "positive_class"}
+    kept = {key: run.recipe[key] for key in split - written.keys()}
+    return choose_recipe(recipe, kept | settings)
 
 
-def prepare_again(store: Store, run: RunRow, data: str | None) -> PreparationRow:
-    """Read the run's source as it is now, in the way that it was read then."""
-    earlier = get_preparation(store, run.preparation_id)
+def gate_again(run: RunRow, given: dict[str, Any]) -> Gate:
+    """A gate that was loosened for one run is not loosened for the next."""
+    inherited = Gate(**run.gate).no_looser_than_default()
+    return validated(Gate, inherited.model_dump() | given, "The gate")
+
+
+def prepare_again(
+    store: Store, run: RunRow, data: str | None, at: datetime | None = None
+) -> PreparationRow:
+    """Read the run's source as it was read then. The dataset's name moves once a run finishes."""
+    earlier = datasets.get_preparation(store, run.preparation_id)
     source = data or earlier.source
-    if not (is_remote(source) or Path(source).expanduser().exists()):
+    if is_remote(source) or Path(source).expanduser().exists():
+        options = SourceOptions(**earlier.options)
+        return prepare(store, source, options, earlier.name, on_trial=True)
+    if data and datasets.is_prepared(store, data):
+        return datasets.find_preparation(store, data, at)
+    raise FceError(
+        f"The source {source} is not on this machine. Give the data's present place, "
+        "as a path that the workers can read or as an s3:// prefix."
+    )
+
+
+def start_retraining(
+    store: Store,
+    champion: Champion,
+    preparation: PreparationRow,
+    recipe: Recipe,
+    gate: Gate,
+    owner: str,
+    *,
+    accept_loss: bool = False,
+    unattended: bool = False,
+) -> Retraining:
+    """Queue a run, unless the model has this very one. If that has stopped, it is taken up.
+
+    An `unattended` request leaves a run alone that a person has cancelled.
+    """
+    earlier = runs.find_run(store, champion.run)
+    _require_same_classes(store, champion, earlier, preparation, recipe)
+    if not (accept_loss or runs.has_trained_on(store, champion.model, preparation.dataset_id)):
+        _require_no_loss(store, earlier, preparation)
+    plan = plan_run(store, preparation, recipe)
+    with store.lock(f"the retraining of {champion.model}"):
+        activity.notice_deaths(store)
+        twin = runs.latest_like(store, plan.fingerprint, champion.model)
+        if twin is None:
+            return Retraining(start_run(store, plan, owner, champion.model, gate), "ours")
+        if twin.status == "finished":
+            return Retraining(twin.id, "done")
+        if twin.owner != owner:
+            if twin.status in activity.ACTIVE:
+                return Retraining(twin.id, "under way")
+            if unattended and twin.status == "cancelled":
+                return Retraining(twin.id, "cancelled")
+        runs.update_run(store, twin.id, gate=gate.model_dump())
+        activity.queue(store, twin.id, owner)
+        return Retraining(twin.id, "ours")
+
+
+def _require_same_classes(
+    store: Store, champion: Champion, run: RunRow, preparation: PreparationRow, recipe: Recipe
+) -> None:
+    before = load_split(store, run.split_id).classes
+    dataset = datasets.load_dataset(store, preparation.dataset_id)
+    if (now := classes_of(select(dataset, recipe.task, recipe.magnification))) != before:
         raise FceError(
-            f"The source {source} is not on this machine. Give the data's present place, "
-            "as a path that the workers can read or as an s3:// prefix."
+            f"The model '{champion.model}' predicts {listing(before)}, and this retraining would "
+            f"predict {listing(now)}. A model is one outcome: check the source and the task, or "
+            "train a model of its own with `fce run` or the train form."
         )
-    return prepare(store, source, SourceOptions(**earlier.options), earlier.name)
+
+
+def _require_no_loss(store: Store, run: RunRow, preparation: PreparationRow) -> None:
+    before = datasets.load_dataset(store, run.dataset_id)
+    now = datasets.load_dataset(store, preparation.dataset_id)
+    groups = counterparts(before, now)
+    losses = [
+        (sum(not found for found in groups.values()), len(groups), unit_of(before)),
+        (len(before) - len(now), len(before), "image"),
+    ]
+    for lost, had, unit in losses:
+        if lost > _MOST_LOST * had:
+            raise FceError(
+                f"{preparation.source} has lost {lost:,} of the champion's {counted(had, unit)}, "
+                "so nothing was trained. Check the source. If that is meant, retrain with "
+                "--accept-loss, or tick accept_loss in the form."
+            )

@@ -1,10 +1,10 @@
 """Settling a recipe against a dataset, splitting it, and recording the run."""
 
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fce_core.data.groups import unit_of
+from fce_core.data.outcomes import Outcome
 from fce_core.data.samples import Sample, folded
 from fce_core.data.splits import Split, SplitPlan, default_protocol
 from fce_core.data.tasks import classes_of, has_subtypes, select
@@ -12,8 +12,11 @@ from fce_core.errors import FceError
 from fce_core.evaluation.gate import Gate
 from fce_core.fingerprint import fingerprint
 from fce_core.phrases import counted, suggest
+from fce_core.pipeline.naming import model_name
 from fce_core.recipes import Recipe
+from fce_core.recipes.limits import check_recipe
 from fce_core.starting import import_training
+from fce_core.storage import activity
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.splits import recorded_split, split_id
 from fce_core.storage.store import Store
@@ -34,11 +37,7 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
-        return run_fingerprint(self.split_id, self.recipe)
-
-
-def run_fingerprint(split: str, recipe: Recipe) -> str:
-    return fingerprint(split, recipe.model_dump(exclude={"name", "device"}))
+        return fingerprint(self.split_id, self.recipe.model_dump(exclude={"name", "device"}))
 
 
 def check_models(recipes: Iterable[Recipe]) -> None:
@@ -52,6 +51,7 @@ def check_models(recipes: Iterable[Recipe]) -> None:
 
 
 def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
+    check_recipe(recipe)
     samples = load_dataset(store, preparation.dataset_id)
     settled = {
         "task": recipe.task or ("binary" if has_subtypes(samples) else None),
@@ -71,44 +71,50 @@ def plan_run(store: Store, preparation: PreparationRow, recipe: Recipe) -> Plan:
 def start_run(
     store: Store,
     plan: Plan,
+    owner: str,
     model: str | None = None,
     gate: Gate | None = None,
     study: str | None = None,
-    attempt: str | None = None,
+    networks_from: str | None = None,
 ) -> str:
-    """Record the run as queued. Unless it is a study's, it is to be registered under `model`.
+    """Record the run as queued by the request `owner`, which must be being served.
 
-    With the same plan and `attempt` as before, it is the same run, which then goes on.
+    Unless it is a study's, it is to be registered under `model`, or else under a name of the
+    dataset's. With the same plan and `owner` as before, it is the same run, which then goes on.
     """
-    run = RunRow(
-        id="r" + fingerprint(attempt or secrets.token_hex(), plan.fingerprint, model)[:8],
-        status="queued",
-        recipe=plan.recipe.model_dump(),
-        fingerprint=plan.fingerprint,
-        study=study,
-        model=None if study else model or _model_name(plan),
-        gate=gate.model_dump() if gate else {},
-        preparation_id=plan.preparation.id,
-        dataset_id=plan.preparation.dataset_id,
-        dataset_name=plan.preparation.name,
-        synthetic=plan.preparation.synthetic,
-        split_id=plan.split_id,
-        protocol_note=_protocol_note(plan.split),
-    )
-    with store.session() as session:
-        earlier = session.get(RunRow, run.id)
-        if not (earlier and earlier.fingerprint == run.fingerprint):
+    run_id = "r" + fingerprint(owner, plan.fingerprint, model)[:8]
+    with store.lock("the models' names"):
+        with store.session() as session:
+            earlier = session.get(RunRow, run_id)
+        if earlier and earlier.fingerprint == plan.fingerprint:
+            activity.queue(store, run_id, owner)
+            return run_id
+        run = RunRow(
+            id=run_id,
+            status="queued",
+            owner=owner,
+            recipe=plan.recipe.model_dump(),
+            fingerprint=plan.fingerprint,
+            study=study,
+            model=None if study else name_for(store, plan, model),
+            gate=gate.model_dump() if gate else {},
+            networks_from=networks_from,
+            preparation_id=plan.preparation.id,
+            dataset_id=plan.preparation.dataset_id,
+            dataset_name=plan.preparation.name,
+            synthetic=plan.preparation.synthetic,
+            split_id=plan.split_id,
+            protocol_note=_protocol_note(plan.split),
+        )
+        with store.session() as session:
             session.add(run)
-    return run.id
+    return run_id
 
 
-def _model_name(plan: Plan) -> str:
-    """Runs share a name, and so a champion, when they answer the same question."""
-    recipe = plan.recipe
-    narrowed = "-subtype" * (recipe.task == "subtype")
-    return (
-        plan.preparation.name + narrowed + f"-{recipe.magnification}x" * bool(recipe.magnification)
-    )
+def name_for(store: Store, plan: Plan, asked: str | None) -> str:
+    """The model that this run would be a version of."""
+    outcome = Outcome.of(plan.split.samples, plan.preparation.options["labels"])
+    return model_name(store, plan.preparation.name, plan.recipe, outcome, asked)
 
 
 def _positive_class(recipe: Recipe, samples: list[Sample]) -> str | None:

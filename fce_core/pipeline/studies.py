@@ -9,15 +9,15 @@ from fce_core.data.tasks import TooFewImages
 from fce_core.errors import FceError
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
-from fce_core.recipes import Recipe
+from fce_core.recipes import Recipe, parse_settings
 from fce_core.reporting.charts import to_svg
-from fce_core.storage import runs
+from fce_core.storage import activity, runs
 from fce_core.storage.store import Store
 from fce_core.storage.studies import save_study_result
 from fce_core.storage.tables import PreparationRow
 from fce_core.studies.plot import study_chart
 from fce_core.studies.results import Outcome, StudyResult, gather
-from fce_core.studies.study import Cell, Study
+from fce_core.studies.study import Cell, Study, load_study
 from fce_core.studies.tables import FORMATS
 
 # Below this, one test image moves a score by ten points or more.
@@ -30,6 +30,20 @@ class CellState(BaseModel):
     status: Literal["to run", "finished", "skipped", "failed"]
     run: str | None = None  # finished, or to go on from
     reason: str | None = None
+
+
+def choose_study(
+    choice: str | Study, settings: list[str] | None, seeds: str | None, only: list[str] | None
+) -> Study:
+    """A study's name or file, with --set, --seeds and --only as they are typed."""
+    if isinstance(choice, Study):
+        if settings or seeds or only:
+            raise FceError("Set, seeds and only apply to a study's name or file, not its fields.")
+        return choice
+    kept: dict[str, list[str]] = {}
+    for axis, _, values in (text.partition("=") for text in only or []):
+        kept.setdefault(axis.strip(), []).extend(value.strip() for value in values.split(","))
+    return load_study(choice, parse_settings(settings or []), seeds and seeds.split(","), kept)
 
 
 def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellState:
@@ -47,12 +61,16 @@ def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellSta
     return state
 
 
-def run_of_cell(store: Store, preparation: PreparationRow, cell: Cell, study: str) -> str:
+def run_of_cell(
+    store: Store, preparation: PreparationRow, cell: Cell, study: str, owner: str
+) -> str:
     """The cell's run, which is started only if no study has started it."""
     plan = plan_run(store, preparation, cell.recipe)
     with store.lock(f"cell {plan.fingerprint}"):
-        known = runs.latest_like(store, plan.fingerprint)
-        return known.id if known else start_run(store, plan, study=study)
+        if known := runs.latest_like(store, plan.fingerprint):
+            activity.queue(store, known.id, owner)
+            return known.id
+        return start_run(store, plan, owner, study=study)
 
 
 def record_study(store: Store, study: Study, preparation: PreparationRow) -> StudyResult:

@@ -1,25 +1,15 @@
 """Reading runs back from the store. Nothing here imports torch."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
 from fce_core.data.samples import SIDES
-from fce_core.evaluation.comparison import Pairing, pair, recipe_differences
-from fce_core.evaluation.predictions import SERVED
+from fce_core.phrases import how_to_decide
 from fce_core.recipes import Recipe
 from fce_core.storage import activity, registry, runs
-from fce_core.storage.evaluations import load_evaluation, load_predictions
+from fce_core.storage.evaluations import load_evaluation, load_external_evaluations
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.summary import RunSummary, SideCount
-
-
-class Comparison(BaseModel):
-    runs: list[RunSummary]
-    recipe_differences: dict[str, list[Any]]
-    pairs: list[Pairing]  # each later run against the first
 
 
 def summarise(store: Store, reference: str) -> RunSummary:
@@ -46,38 +36,24 @@ def summarise(store: Store, reference: str) -> RunSummary:
         report=store.artifacts.address(report) if store.artifacts.exists(report) else None,
         recipe=Recipe(**run.recipe),
         evaluation=evaluation,
+        external_evaluations=load_external_evaluations(store, run.id),
         **{name: getattr(run, name) for name in copied.split()},
-    )
-
-
-def compare(store: Store, references: Sequence[str]) -> Comparison:
-    rows = [runs.find_run(store, reference) for reference in references]
-    served = [load_predictions(store, run)[SERVED] for run in rows]
-    first = rows[0]
-    pairs = [
-        pair(
-            (first.id, other.id),
-            (served[0], predictions),
-            (first.recipe["protocol"], other.recipe["protocol"]),
-            first.recipe["positive_class"],
-        )
-        for other, predictions in zip(rows[1:], served[1:], strict=True)
-    ]
-    settings = [{"dataset": run.dataset_id, **run.recipe} for run in rows]
-    return Comparison(
-        runs=[summarise(store, run.id) for run in rows],
-        recipe_differences=recipe_differences(settings),
-        pairs=pairs,
     )
 
 
 def _registration(store: Store, run: str) -> dict[str, Any]:
     if (row := registry.version_of(store, run)) is None:
-        return {"model": None, "registry": None}
-    model = registry.find_model(store, row.name)
-    last = [event for event in model.history if event.version == row.version][-1]
+        return {"model": None, "registry": None, "decision": None}
+    model, version = registry.find_model(store, row.name), f"{row.name}@{row.version}"
+    decision = model.decision(row.version)
+    if decision is None:
+        return {"model": version, "registry": "not the champion", "decision": None}
     if model.aliases.get(registry.CHAMPION) == row.version:
-        standing = f"the champion ({last.reason})"
+        standing = f"the champion ({decision.reason})"
+    elif decision.action == "waiting":
+        standing = f"waiting for your decision ({decision.reason}). {how_to_decide(version)}"
+    elif decision.action == "refused":
+        standing = f"not the champion ({decision.reason})"
     else:
-        standing = "not the champion" + f" ({last.reason})" * (last.action == "refused")
-    return {"model": f"{row.name}@{row.version}", "registry": standing}
+        standing = "no longer the champion"
+    return {"model": version, "registry": standing, "decision": decision.action}

@@ -1,100 +1,168 @@
-"""Who is working on a run, and the status that follows from it."""
+"""Who is working on a run, and the status that follows from it.
+
+A run is alive while it is `running` under a process that holds its lock, or `queued` by a request
+that is still being served. Any other run with one of those statuses was interrupted.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from contextvars import Context
+from contextvars import Context, ContextVar
+from functools import cache
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
 
-from fce_core.errors import Unreachable, describe_error
+from fce_core.data.names import printable_lines
+from fce_core.errors import FceError, Unreachable, describe_error
 from fce_core.faults import explained
-from fce_core.storage import database
+from fce_core.storage import database, requests
 from fce_core.storage.locks import Busy
 from fce_core.storage.patience import patient
 from fce_core.storage.runs import find_run, update_run
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
 
-_DIED = (
-    "Its process was killed, perhaps for want of memory, or its machine stopped. "
-    "Continue with: fce resume {}"
-)
+ACTIVE = ("queued", "running")
+STOPPED = ("failed", "interrupted", "cancelled")
+
+_DIED = "Its process ended without notice: it was killed, or its machine stopped."
+_SIGNALLED = "It was told to stop, as by Ctrl-C."
+
+_in_hand: ContextVar[frozenset[str]] = ContextVar("in_hand", default=frozenset())
+
+
+def how_to_go_on(run: str) -> str:
+    return f"Continue with Retry in Prefect, or with: fce resume {run}"
 
 
 def locked(
     store: Store, run: str, fold: int | None = None, wait: bool = True
 ) -> AbstractContextManager[None]:
     """Held by whoever writes the run's artifacts, or one fold's."""
-    return store.lock(f"run {run}" + f", fold {fold}" * bool(fold), wait)
+    return store.lock(_lock_name(run, fold), wait)
 
 
 @contextmanager
 def idle(store: Store, run: RunRow) -> Iterator[None]:
-    """Keeps others from starting on the run. Raises `Busy` if one has."""
-    with ExitStack() as stack:
-        for fold in (None, *range(1, run.recipe["folds"] + 1)):
-            stack.enter_context(locked(store, run.id, fold, wait=False))
+    """Keeps others from starting on the run. Raises `Busy` if one has, or is about to."""
+    with _all_locks(store, run, fenced=True):
+        with store.session() as session:
+            owner = session.scalar(select(RunRow.owner).where(_is(run.id, ACTIVE)))
+        if owner and requests.is_served(store, owner):
+            raise Busy(_lock_name(run.id))
         yield
 
 
 @contextmanager
 def working_on(store: Store, run: str, then: str, fold: int | None = None) -> Iterator[None]:
-    """Mark the run as running and, after the block, as `then`, failed or interrupted."""
+    """Mark the run as running and, after the block, as `then`, failed or interrupted.
+
+    Inside another such block it does nothing, so a run stays running from one step to the next.
+    A finished run stays finished.
+    """
+    if run in _in_hand.get():
+        yield
+        return
     with locked(store, run, fold):
-        update_run(store, run, status="running", error=None)
-        start = time.monotonic()
+        unfinished = (RunRow.id == run) & (RunRow.status != "finished")
+        _update(store, unfinished, status="running", error=None)
+        start, before = time.monotonic(), _in_hand.set(_in_hand.get() | {run})
 
         def end(**outcome: Any) -> None:
-            update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start), **outcome)
+            update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start))
+            if outcome:
+                _update(store, unfinished, **outcome)
 
         try:
             with explained():
                 yield
         except Exception as error:
-            end(status="failed", error=describe_error(error))
+            end(status="failed", error=printable_lines(_failure_text(run, error)))
             raise
         except BaseException:
-            with patient(False), suppress(Unreachable):  # `notice_deaths` will see to it
-                end(status="interrupted")
+            with patient(False), suppress(FceError):  # `notice_deaths` will see to it
+                end(status="interrupted", error=f"{_SIGNALLED} {how_to_go_on(run)}")
             raise
+        finally:
+            _in_hand.reset(before)
         if fold:
             end()
-            with suppress(Busy), idle(store, find_run(store, run)):
-                _change(store, [run], ["running"], then)
+            with suppress(Busy), _all_locks(store, find_run(store, run), fenced=False):
+                _update(store, _is(run, ["running"]), status=then)
         else:
             end(status=then, error=None)
 
 
 def notice_deaths(store: Store) -> None:
-    """A run that is marked as running, but whose locks no process holds, was interrupted."""
+    """Mark the runs that nobody is working on or waiting for any more as interrupted."""
 
-    def look(run: RunRow) -> None:
-        with suppress(Busy), idle(store, run):
-            _change(store, [run.id], ["running"], "interrupted", _DIED.format(run.id))
+    @cache
+    def is_served(owner: str | None) -> bool:
+        return owner is not None and requests.is_served(store, owner)
 
     with store.session() as session:
-        running = session.scalars(select(RunRow).filter_by(status="running")).all()
-    if running and not database.has_just_started(store.engine):
-        for run in running:
-            Context().run(look, run)  # where the caller's own locks count as another's
+        active = session.scalars(select(RunRow).where(RunRow.status.in_(ACTIVE))).all()
+    if not active or database.has_just_started(store.engine):
+        return
+    for run in active:
+        if run.status == "running" or not is_served(run.owner):
+            unchanged = _is(run.id, [run.status]) & (RunRow.owner == run.owner)
+            _stop_if_idle(store, run, unchanged, "interrupted", _DIED)
 
 
-def queue(store: Store, run: str) -> None:
-    """Forget why a stopped run stopped, as it is about to go on."""
-    _change(store, [run], ["failed", "interrupted", "cancelled"], "queued")
+def queue(store: Store, run: str, owner: str) -> None:
+    """The request `owner` takes up a run that has stopped, or that rests between steps."""
+    resting = _is(run, [*STOPPED, "trained", "queued"])
+    _update(store, resting, status="queued", error=None, owner=owner)
 
 
-def mark_stopped(store: Store, runs: Iterable[str], status: str, error: str | None = None) -> None:
-    """Record why these runs ended, unless they had finished or failed by themselves."""
-    still_open = ["queued", "running", "trained", "interrupted", "cancelled"]
-    _change(store, runs, still_open, status, error)
+def owned_by(store: Store, owners: Iterable[str]) -> list[str]:
+    with store.session() as session:
+        return list(session.scalars(select(RunRow.id).where(RunRow.owner.in_(owners))))
 
 
-def _change(
-    store: Store, runs: Iterable[str], before: list[str], status: str, error: str | None = None
+def mark_stopped(store: Store, runs: Iterable[str], status: str, reason: str) -> None:
+    """Record why these runs ended, unless they ended by themselves or are being worked on."""
+    still_open = RunRow.status.in_([*ACTIVE, "interrupted", "cancelled"])
+    with store.session() as session:
+        found = session.scalars(select(RunRow).where(RunRow.id.in_(runs), still_open)).all()
+    for run in found:
+        _stop_if_idle(store, run, (RunRow.id == run.id) & still_open, status, reason)
+
+
+def _stop_if_idle(
+    store: Store, run: RunRow, condition: ColumnElement[bool], status: str, reason: str
 ) -> None:
-    chosen = RunRow.id.in_(runs) & RunRow.status.in_(before)
+    def stop() -> None:
+        with suppress(Busy), _all_locks(store, run, fenced=False):
+            _update(store, condition, status=status, error=f"{reason} {how_to_go_on(run.id)}")
+
+    Context().run(stop)  # where the caller's own locks count as another's
+
+
+@contextmanager
+def _all_locks(store: Store, run: RunRow, fenced: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        for fold in (None, *range(1, run.recipe["folds"] + 1)):
+            stack.enter_context(store.lock(_lock_name(run.id, fold), wait=False, fenced=fenced))
+        yield
+
+
+def _failure_text(run: str, error: Exception) -> str:
+    if isinstance(error, FceError) and not isinstance(error, Unreachable):
+        return str(error)  # which names its own way out
+    return f"{describe_error(error).rstrip('.')}. {how_to_go_on(run)}"
+
+
+def _lock_name(run: str, fold: int | None = None) -> str:
+    return f"run {run}, fold {fold}" if fold else f"run {run}"
+
+
+def _is(run: str, statuses: Iterable[str]) -> ColumnElement[bool]:
+    return (RunRow.id == run) & RunRow.status.in_(statuses)
+
+
+def _update(store: Store, condition: ColumnElement[bool], **values: Any) -> None:
     with store.session() as session:
-        session.execute(update(RunRow).where(chosen).values(status=status, error=error))
+        session.execute(update(RunRow).where(condition).values(**values))

@@ -5,7 +5,7 @@ import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +20,10 @@ class Damaged(FceError):
 class Artifacts(ABC):
     """Keys are made of ids and digests only, never of a name that a user chose."""
 
+    def __init__(self) -> None:
+        # The store sets this, to stop a writer that has lost its lock.
+        self.before_change: Callable[[], None] = lambda: None
+
     @abstractmethod
     def path(self, key: str) -> Path:
         """A local file to read straight away."""
@@ -28,7 +32,8 @@ class Artifacts(ABC):
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod
-    def delete(self, key: str) -> None: ...
+    def is_intact(self, key: str) -> bool:
+        """Reads the stored bytes themselves, not a cached copy."""
 
     @abstractmethod
     def sizes(self, prefix: str = "") -> dict[str, int]:
@@ -44,12 +49,21 @@ class Artifacts(ABC):
     @abstractmethod
     def _commit(self, key: str, draft: Path, digest: str) -> None: ...
 
+    @abstractmethod
+    def _delete(self, key: str) -> None: ...
+
+    def delete(self, key: str) -> None:
+        self.before_change()
+        self._delete(key)
+
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
         """A path to write to, which becomes `key` if the block ends well."""
         with self._draft(key) as draft:
             yield draft
-            self._commit(key, draft, digest_in(key) or file_digest(draft))
+            digest = digest_in(key) or file_digest(draft)
+            self.before_change()
+            self._commit(key, draft, digest)
 
     def write(self, key: str, data: bytes) -> None:
         with self.writing(key) as draft:
@@ -70,15 +84,16 @@ class Artifacts(ABC):
             draft.unlink(missing_ok=True)
 
     def _faulty(self, key: str, fault: str) -> Damaged:
-        return Damaged(
-            f"{self.address(key)} is {fault}. Restore it from a backup, or make it again."
-        )
+        is_data = key.startswith(("images/", "datasets/"))
+        again = "prepare its source again" if is_data else "make it again"
+        return Damaged(f"{self.address(key)} is {fault}. Restore it from a backup, or {again}.")
 
 
 class FolderArtifacts(Artifacts):
     """Unless a key is its own digest, that is in a hidden file beside it."""
 
     def __init__(self, root: Path) -> None:
+        super().__init__()
         self._root = root
 
     def path(self, key: str) -> Path:
@@ -95,7 +110,14 @@ class FolderArtifacts(Artifacts):
     def exists(self, key: str) -> bool:
         return (self._root / key).exists()
 
-    def delete(self, key: str) -> None:
+    def is_intact(self, key: str) -> bool:
+        try:
+            self.path(key)
+        except Damaged:
+            return False
+        return True
+
+    def _delete(self, key: str) -> None:
         path = self._root / key
         path.unlink(missing_ok=True)
         self._sidecar(key).unlink(missing_ok=True)

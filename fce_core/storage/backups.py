@@ -25,10 +25,11 @@ from fce_core.storage.backup_drafts import draft_in, is_draft
 from fce_core.storage.backup_inventory import is_intact, read_inventory, write_inventory
 from fce_core.storage.references import Rows, referenced_keys
 from fce_core.storage.store import Store
-from fce_core.storage.tables import Base, IdentityRow
+from fce_core.storage.tables import Base, IdentityRow, LockHolderRow, RequestRow
 
-# A restored database is a new one, with an identity of its own.
-_TABLES = [table for table in Base.metadata.sorted_tables if table is not IdentityRow.__table__]
+# A restored database is a new one: with an identity of its own, no locks and no flow runs.
+_LEFT_OUT = [row.__table__ for row in (IdentityRow, LockHolderRow, RequestRow)]
+_TABLES = [table for table in Base.metadata.sorted_tables if table not in _LEFT_OUT]
 # Features are extracted again when they are needed. The bucket may hold a lab's own files too.
 _FOLDERS = ("datasets/", "splits/", "runs/", "batches/")
 
@@ -77,7 +78,7 @@ def restore(store: Store, folder: Path) -> Copied:
         rows, inventory = _read_backup(folder, store.scratch)
         source = FolderArtifacts(folder / "artifacts")
         keys = _listed(source, ["images/", *_FOLDERS])
-        intact = _each("Checking", keys, partial(_matches_digest, source))
+        intact = _each("Checking", keys, source.is_intact)
         missing = (referenced_keys(rows, source, intact) | inventory) - keys
         faults = [f"artifacts/{key} is missing" for key in sorted(missing)]
         faults += [f"artifacts/{key} is damaged" for key in sorted(keys - intact)]
@@ -109,7 +110,7 @@ def _copy_out(rows: Rows, source: Artifacts, target: Artifacts) -> set[str]:
             f"No backup was made, as the store is missing {counted(len(missing), 'file')}: "
             f"{listing(map(source.address, missing))}. Put back what is missing from an earlier "
             "backup, or remove the run or dataset with `fce delete`. If a run was being scored "
-            "or refitted just now, try again."
+            "just now, try again."
         )
     return copied
 
@@ -189,14 +190,6 @@ def _each(title: str, keys: set[str], succeeds: Callable[[str], object]) -> set[
                 found.add(ordered[index])
             report(index + 1)
     return found
-
-
-def _matches_digest(artifacts: Artifacts, key: str) -> bool:
-    try:
-        artifacts.path(key)
-    except Damaged:
-        return False
-    return True
 
 
 def _copy(source: Artifacts, target: Artifacts, key: str) -> None:

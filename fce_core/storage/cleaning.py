@@ -6,10 +6,12 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import PurePosixPath
 from stat import S_ISREG
 
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from fce_core.errors import FceError
 from fce_core.phrases import listing
@@ -24,6 +26,7 @@ from fce_core.storage.tables import (
     RunRow,
     SplitRow,
     StudyRow,
+    now,
 )
 
 _STALE_SECONDS = 24 * 3600
@@ -59,14 +62,45 @@ def delete_run(store: Store, run: RunRow) -> Freed:
         return _remove(store, store.artifacts.sizes(runs.run_key(run.id, "")))
 
 
-def delete_dataset(store: Store, dataset: str) -> None:
-    """Forget a dataset version that no run uses. Its images are left for `collect`."""
+def delete_dataset(store: Store, dataset: str, name: str | None = None) -> None:
+    """Forget a dataset version that no run uses. Its images are left for `collect`.
+
+    With `name`, the version stays under any other name that it was prepared under.
+    """
+    own = PreparationRow.dataset_id == dataset
+    doomed = own & (PreparationRow.name == name) if name else own
+    users = select(RunRow.id).join(PreparationRow).where(doomed)
     with datasets.locked(store), splits.locked(store), store.session() as session:
-        if users := session.scalars(select(RunRow.id).filter_by(dataset_id=dataset)).all():
-            raise FceError(f"Dataset {dataset} is used by {listing(users)}. Delete those first.")
-        for table in (EvaluationRow, StudyRow, SplitRow, PreparationRow):
-            session.execute(delete(table).filter_by(dataset_id=dataset))
-        session.execute(delete(DatasetRow).filter_by(id=dataset))
+        if found := session.scalars(users).all():
+            raise FceError(f"Dataset {dataset} is used by {listing(found)}. Delete those first.")
+        session.execute(delete(PreparationRow).where(doomed))
+        if not session.scalar(select(PreparationRow.id).where(own).limit(1)):
+            _delete_version(session, dataset)
+
+
+def _delete_version(session: Session, dataset: str) -> None:
+    for table in (EvaluationRow, StudyRow, SplitRow):
+        session.execute(delete(table).filter_by(dataset_id=dataset))
+    session.execute(delete(DatasetRow).filter_by(id=dataset))
+
+
+def _versions_in_use(store: Store, dry_run: bool) -> list[str]:
+    """Forgets what a retraining read and then did not train on, which no name leads to."""
+    abandoned = (
+        ~PreparationRow.named
+        & (PreparationRow.created_at < now() - timedelta(seconds=_STALE_SECONDS))
+        & PreparationRow.id.not_in(select(RunRow.preparation_id))
+        & PreparationRow.dataset_id.not_in(
+            select(EvaluationRow.dataset_id).filter_by(external=True)
+        )
+    )
+    with store.session() as session:
+        kept = set(session.scalars(select(PreparationRow.dataset_id).where(~abandoned)))
+        if not dry_run:
+            session.execute(delete(PreparationRow).where(abandoned))
+            for dataset in set(session.scalars(select(DatasetRow.id))) - kept:
+                _delete_version(session, dataset)
+    return sorted(kept)
 
 
 def collect(store: Store, dry_run: bool = False) -> Freed:
@@ -74,10 +108,6 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
     with datasets.locked(store), splits.locked(store):
         # Files are listed before rows are read, so a file never seems older than its row.
         sizes = store.artifacts.sizes()
-        with store.session() as session:
-            versions = session.scalars(select(DatasetRow.id)).all()
-            needed = set(session.scalars(select(SplitRow.artifact)))
-            known_runs = session.scalars(select(RunRow)).all()
         for key in (key for key in sizes if key.startswith("owners/") and key != store.owner_key):
             other = store.artifacts.path(key).read_text()
             raise FceError(
@@ -85,6 +115,11 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
                 "Check FCE_DATABASE_URL. If that database is gone for good, delete "
                 f"{store.artifacts.address(key)}."
             )
+        versions = _versions_in_use(store, dry_run)
+        with store.session() as session:
+            in_use = select(SplitRow.artifact).where(SplitRow.dataset_id.in_(versions))
+            needed = set(session.scalars(in_use))
+            known_runs = session.scalars(select(RunRow)).all()
         for version in versions:
             needed |= datasets.keys_of(store, version)
         run_ids = {run.id for run in known_runs}

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, tex
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from fce_core.errors import FceError, Unreachable
+from fce_core.errors import ConnectionLost, FceError, Unreachable
 from fce_core.settings import Settings
 from fce_core.storage.patience import Service
 
@@ -107,7 +107,7 @@ def _connect(
         try:
             return dialect.connect(*arguments, **keywords)
         except dialect.loaded_dbapi.OperationalError as error:
-            raise _unreachable(engine, error) from None
+            raise Unreachable(_unreachable(engine, error)) from None
 
     return service.ask(attempt)
 
@@ -115,9 +115,9 @@ def _connect(
 def _name_the_service(context: ExceptionContext) -> None:
     is_lost = context.is_disconnect and isinstance(context.sqlalchemy_exception, DBAPIError)
     if is_lost and context.engine and not context.is_pre_ping:
-        raise _unreachable(context.engine, context.original_exception)
+        raise ConnectionLost(_unreachable(context.engine, context.original_exception))
 
 
-def _unreachable(engine: Engine, error: BaseException) -> Unreachable:
+def _unreachable(engine: Engine, error: BaseException) -> str:
     cause = str(error).partition("\n")[0]
-    return Unreachable(f"Cannot reach {address(engine)} (FCE_DATABASE_URL): {cause}")
+    return f"Cannot reach {address(engine)} (FCE_DATABASE_URL): {cause}"

@@ -1,18 +1,21 @@
 """Storing dataset versions, their images and their preparations."""
 
+import os
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from fce_core.data.manifest import read_samples, write_samples
 from fce_core.data.samples import Sample, version_id
 from fce_core.data.scanning import ImageFacts
 from fce_core.errors import FceError
-from fce_core.phrases import suggest
+from fce_core.phrases import listing, suggest
 from fce_core.storage.store import Store
 from fce_core.storage.tables import DatasetRow, ImageRow, PreparationRow
 
@@ -45,28 +48,29 @@ def remember_images(store: Store, images: Iterable[ImageFacts]) -> None:
 
 def keep_image(store: Store, digest: str, data: bytes) -> None:
     """Copy a file into the store, so that its versions outlive changes to the source."""
-    if not store.artifacts.exists(key := _image_key(digest)):
+    if not store.artifacts.is_intact(key := image_key(digest)):
         store.artifacts.write(key, data)
 
 
 def image_paths(store: Store, samples: Iterable[Sample]) -> Sequence[Path]:
-    return _Fetched(store, [_image_key(sample.digest) for sample in samples])
+    return _Fetched(store, [image_key(sample.digest) for sample in samples])
 
 
 def image_path(store: Store, digest: str) -> Path:
-    return store.artifacts.path(_image_key(digest))
+    return store.artifacts.path(image_key(digest))
 
 
 def keys_of(store: Store, dataset: str) -> set[str]:
     """The artifacts that a dataset version is made of."""
-    return {_manifest_key(dataset), *(_image_key(s.digest) for s in load_dataset(store, dataset))}
+    return {manifest_key(dataset), *(image_key(s.digest) for s in load_dataset(store, dataset))}
 
 
 def is_whole(store: Store, dataset: str) -> bool:
-    if not store.artifacts.exists(_manifest_key(dataset)):
+    """Whether its manifest and each of its images are stored, and match their digests."""
+    if not store.artifacts.is_intact(manifest_key(dataset)):
         return False
-    images = {_image_key(sample.digest) for sample in load_dataset(store, dataset)}
-    return images <= store.artifacts.sizes("images/").keys()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return all(pool.map(store.artifacts.is_intact, keys_of(store, dataset)))
 
 
 def locked(store: Store) -> AbstractContextManager[None]:
@@ -76,7 +80,7 @@ def locked(store: Store) -> AbstractContextManager[None]:
 
 def save_dataset(store: Store, samples: Sequence[Sample]) -> str:
     dataset = version_id(samples)
-    if not store.artifacts.exists(key := _manifest_key(dataset)):
+    if not store.artifacts.is_intact(key := manifest_key(dataset)):
         with store.artifacts.writing(key) as draft:
             write_samples(draft, samples)
     store.add_if_new(DatasetRow, [{"id": dataset}])
@@ -84,21 +88,48 @@ def save_dataset(store: Store, samples: Sequence[Sample]) -> str:
 
 
 def load_dataset(store: Store, dataset: str) -> list[Sample]:
-    return read_samples(store.artifacts.path(_manifest_key(dataset)))[0]
+    return read_samples(store.artifacts.path(manifest_key(dataset)))[0]
 
 
-def find_preparation(store: Store, name_or_id: str) -> PreparationRow:
-    """The latest preparation under this name, or of this dataset version, or 'latest' of all."""
-    matches = (PreparationRow.name == name_or_id) | (PreparationRow.dataset_id == name_or_id)
+def find_preparation(store: Store, reference: str, at: datetime | None = None) -> PreparationRow:
+    """By a dataset's name, a version's id, `name@version` or 'latest', as they were `at` a time."""
+    query = select(PreparationRow).order_by(PreparationRow.named.desc(), PreparationRow.id.desc())
+    named = query.filter_by(named=True)
+    if at:
+        named = named.where(PreparationRow.created_at <= at)
+    name, _, version = reference.rpartition("@")
+    meanings = [
+        named if reference == "latest" else named.filter_by(name=reference),
+        query.filter_by(name=name, dataset_id=version),
+    ]
+    if len(names := names_of(store, reference)) > 1:
+        choices = listing(f"{name}@{reference}" for name in names)
+        raise FceError(f"Several datasets have the version {reference}. Choose from: {choices}.")
     with store.session() as session:
-        latest = select(PreparationRow).order_by(PreparationRow.id.desc()).limit(1)
-        if found := session.scalar(latest if name_or_id == "latest" else latest.where(matches)):
-            return found
-        names = session.scalars(select(PreparationRow.name).distinct()).all()
-    hint = "" if "/" in name_or_id else suggest(name_or_id, names)
-    raise FceError(
-        f"There is no folder, archive or prepared dataset '{name_or_id}'. {hint}".strip()
-    )
+        for meaning in (*meanings, query.filter_by(dataset_id=reference)):
+            if found := session.scalar(meaning.limit(1)):
+                return found
+    hint = "" if "/" in reference else suggest(reference, names_of(store))
+    raise FceError(f"There is no folder, archive or prepared dataset '{reference}'. {hint}".strip())
+
+
+def is_prepared(store: Store, reference: str) -> bool:
+    version = reference.rpartition("@")[2]
+    return reference in ("latest", *names_of(store)) or bool(names_of(store, version))
+
+
+def names_of(store: Store, dataset: str | None = None) -> list[str]:
+    """The names that this version, or any, was prepared under."""
+    query = select(PreparationRow.name).filter_by(named=True).distinct()
+    if dataset is not None:
+        query = query.filter_by(dataset_id=dataset)
+    with store.session() as session:
+        return sorted(session.scalars(query))
+
+
+def exact_reference(preparation: PreparationRow) -> str:
+    """What `find_preparation` takes for this dataset, whatever is prepared later."""
+    return f"{preparation.name}@{preparation.dataset_id}"
 
 
 def preparation_signed(store: Store, signature: str) -> PreparationRow | None:
@@ -109,9 +140,8 @@ def preparation_signed(store: Store, signature: str) -> PreparationRow | None:
 
 def list_preparations(store: Store) -> list[PreparationRow]:
     """The latest preparation of each name and version, newest first."""
-    latest = select(func.max(PreparationRow.id)).group_by(
-        PreparationRow.name, PreparationRow.dataset_id
-    )
+    latest = select(func.max(PreparationRow.id)).filter_by(named=True)
+    latest = latest.group_by(PreparationRow.name, PreparationRow.dataset_id)
     query = select(PreparationRow).where(PreparationRow.id.in_(latest))
     with store.session() as session:
         return list(session.scalars(query.order_by(PreparationRow.id.desc())))
@@ -119,12 +149,21 @@ def list_preparations(store: Store) -> list[PreparationRow]:
 
 def get_preparation(store: Store, preparation: int) -> PreparationRow:
     with store.session() as session:
-        return session.get_one(PreparationRow, preparation)
+        row = session.get(PreparationRow, preparation)
+    if row is None:
+        raise FceError("The dataset that was asked for has been deleted since. Prepare it again.")
+    return row
 
 
-def _image_key(digest: str) -> str:
+def give_name(store: Store, preparation: int) -> None:
+    """End a reading's trial: its name means it, unless a later one has been prepared."""
+    with store.session() as session:
+        session.execute(update(PreparationRow).filter_by(id=preparation).values(named=True))
+
+
+def image_key(digest: str) -> str:
     return f"images/{digest[:2]}/{digest}"
 
 
-def _manifest_key(dataset: str) -> str:
+def manifest_key(dataset: str) -> str:
     return f"datasets/{dataset}.parquet"

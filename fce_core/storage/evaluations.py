@@ -3,38 +3,94 @@
 import uuid
 from collections.abc import Mapping
 
+from sqlalchemy import select
+
 from fce_core.errors import FceError
-from fce_core.evaluation.predictions import Predictions, read_predictions, write_predictions
+from fce_core.evaluation.external import Coverage, ExternalEvaluation
+from fce_core.evaluation.predictions import (
+    SERVED,
+    Predictions,
+    read_predictions,
+    write_predictions,
+)
 from fce_core.evaluation.scores import Evaluation, evaluate
+from fce_core.phrases import listing
+from fce_core.storage.datasets import names_of
 from fce_core.storage.runs import run_key
 from fce_core.storage.store import Store
-from fce_core.storage.tables import EvaluationRow, RunRow, ScoreRow
+from fce_core.storage.tables import EvaluationRow, RunRow, ScoreRow, now
 
 
-def save_evaluation(
+def save_evaluation(store: Store, run: RunRow, by_head: Mapping[str, Predictions]) -> Evaluation:
+    """Of the run's own test split. It has the run's id."""
+    row = EvaluationRow(
+        id=run.id, dataset_id=run.dataset_id, external=False, protocol_note=run.protocol_note
+    )
+    return _save(store, run, row, by_head)
+
+
+def save_external_evaluation(
     store: Store,
     run: RunRow,
     by_head: Mapping[str, Predictions],
-    classes: list[str],
     protocol_note: str,
-    external_dataset: str | None = None,
+    dataset: str,
+    coverage: Coverage,
 ) -> Evaluation:
-    """Store the predictions, then score what was stored. A run's own evaluation has its id."""
+    """One with the patients that the run has seen stands beside the one without them."""
+    row = EvaluationRow(
+        id=f"{run.id}-{dataset}-all" if coverage.include_seen else f"{run.id}-{dataset}",
+        dataset_id=dataset,
+        external=True,
+        protocol_note=protocol_note,
+        coverage=coverage.model_dump(),
+    )
+    return _save(store, run, row, by_head)
+
+
+def load_evaluation(store: Store, run: str) -> Evaluation | None:
+    with store.session() as session:
+        row = session.get(EvaluationRow, run)
+    return Evaluation.model_validate(row.details) if row else None
+
+
+def load_external_evaluations(store: Store, run: str) -> list[ExternalEvaluation]:
+    """Oldest first."""
+    return [_external(store, row) for row in _external_rows(store, run)]
+
+
+def load_predictions(store: Store, run: RunRow) -> dict[str, Predictions]:
+    """The run's test predictions, by head."""
+    with store.session() as session:
+        row = session.get(EvaluationRow, run.id)
+    if row is None:
+        raise FceError(f"Run {run.id} has no scores: its status is '{run.status}'.")
+    return _predictions(store, row)
+
+
+def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str, Predictions]:
+    """By head, from the run's latest evaluation on the dataset of this name or version."""
+    names = []
+    for row in reversed(_external_rows(store, run)):
+        names.append(name := _external(store, row).dataset_name)
+        if dataset in (name, row.dataset_id, f"{name}@{row.dataset_id}"):
+            return _predictions(store, row)
+    known = f"It has some on {listing(dict.fromkeys(names))}." if names else "See `fce evaluate`."
+    raise FceError(f"Run {run} has no scores on '{dataset}'. {known}")
+
+
+def _save(
+    store: Store, run: RunRow, row: EvaluationRow, by_head: Mapping[str, Predictions]
+) -> Evaluation:
+    """Store the predictions, then score what was stored."""
     key = run_key(run.id, f"predictions-{uuid.uuid4().hex[:8]}.parquet")
     with store.artifacts.writing(key) as draft:
         write_predictions(draft, by_head)
-    stored = read_predictions(store.artifacts.path(key), classes)
+    stored = read_predictions(store.artifacts.path(key), by_head[SERVED].classes)
     evaluation = evaluate(stored, run.recipe["positive_class"], run.recipe["close_call"])
 
-    row = EvaluationRow(
-        id=f"{run.id}-{external_dataset}" if external_dataset else run.id,
-        run_id=run.id,
-        dataset_id=external_dataset or run.dataset_id,
-        external=external_dataset is not None,
-        protocol_note=protocol_note,
-        predictions=key,
-        details=evaluation.model_dump(mode="json"),
-    )
+    row.run_id, row.predictions, row.details = run.id, key, evaluation.model_dump(mode="json")
+    row.created_at = now()
     for metric, value in evaluation.overall.metrics.items():
         low, high = evaluation.overall.intervals.get(metric) or (None, None)
         row.scores.append(
@@ -49,16 +105,22 @@ def save_evaluation(
     return evaluation
 
 
-def load_evaluation(store: Store, run: str) -> Evaluation | None:
-    with store.session() as session:
-        row = session.get(EvaluationRow, run)
-    return Evaluation.model_validate(row.details) if row else None
-
-
-def load_predictions(store: Store, run: RunRow) -> dict[str, Predictions]:
-    """The run's test predictions, by head."""
-    with store.session() as session:
-        row = session.get(EvaluationRow, run.id)
-    if row is None:
-        raise FceError(f"Run {run.id} has no scores: its status is '{run.status}'.")
+def _predictions(store: Store, row: EvaluationRow) -> dict[str, Predictions]:
     return read_predictions(store.artifacts.path(row.predictions), row.details["classes"])
+
+
+def _external_rows(store: Store, run: str) -> list[EvaluationRow]:
+    query = select(EvaluationRow).filter_by(run_id=run, external=True)
+    with store.session() as session:
+        return list(session.scalars(query.order_by(EvaluationRow.created_at)))
+
+
+def _external(store: Store, row: EvaluationRow) -> ExternalEvaluation:
+    coverage = row.coverage or {"dataset_name": listing(names_of(store, row.dataset_id))}
+    return ExternalEvaluation(
+        run=row.run_id,
+        dataset=row.dataset_id,
+        protocol_note=row.protocol_note,
+        evaluation=Evaluation.model_validate(row.details),
+        **coverage,
+    )

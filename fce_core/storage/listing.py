@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from fce_core.phrases import interval_text
 from fce_core.storage.activity import notice_deaths
 from fce_core.storage.store import Store
-from fce_core.storage.tables import EpochRow, RunRow, ScoreRow
+from fce_core.storage.tables import RunRow, ScoreRow
 
 
 @dataclass(frozen=True)
@@ -48,44 +48,6 @@ class ListedRun:
     def score_text(self) -> str:
         value = self.metrics.get("balanced_accuracy")
         return "" if value is None else f"{value:.3f} ({self.interval_text})"
-
-
-@dataclass(frozen=True)
-class Progress:
-    run: str
-    recipe: str
-    status: str
-    done: int  # epochs, over all folds
-    most: int
-    best_loss: float | None
-
-    @property
-    def share(self) -> float:
-        return min(1, self.done / max(1, self.most))
-
-    def __str__(self) -> str:
-        text = f"{self.run} ({self.recipe}) is {self.status}"
-        if self.best_loss is None:
-            return text
-        epochs = f"{self.done} of at most {self.most} epochs"
-        return f"{text}: {epochs}, best validation loss {self.best_loss:.3f}"
-
-
-def training_progress(store: Store) -> list[Progress]:
-    """The runs that are running, then those that are queued."""
-    notice_deaths(store)
-    active = select(RunRow).where(RunRow.status.in_(("queued", "running")))
-    epochs = select(EpochRow.run_id, func.count(), func.min(EpochRow.validation_loss))
-    with store.session() as session:
-        runs = session.scalars(active.order_by(RunRow.status.desc(), RunRow.created_at)).all()
-        own = epochs.where(EpochRow.run_id.in_([run.id for run in runs])).group_by(EpochRow.run_id)
-        found = {run: (count, loss) for run, count, loss in session.execute(own)}
-    progress = []
-    for run in runs:
-        done, loss = found.get(run.id, (0, None))
-        most = run.recipe["epochs"] * run.recipe["folds"]
-        progress.append(Progress(run.id, run.recipe["name"], run.status, done, most, loss))
-    return progress
 
 
 def list_runs(store: Store, limit: int | None = None) -> list[ListedRun]:

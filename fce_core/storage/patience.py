@@ -3,14 +3,15 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from fce_core.errors import Unreachable
+from fce_core.errors import ConnectionLost, Unreachable
 
 Result = TypeVar("Result")
 
 MINUTES = 10
+_MOST_REPEATS = 3
 
 # Of the whole process, as images are fetched in many threads. A page or a listing never waits.
 _is_patient = False
@@ -29,6 +30,14 @@ def patient(wanted: bool = True) -> Iterator[None]:
         yield
     finally:
         set_patient(before)
+
+
+def repeated_if_cut_off(work: Callable[[], Result], *also: type[Exception]) -> Result:
+    """For work that is safe to repeat, and that a restart of the database may break in two."""
+    for _ in range(_MOST_REPEATS):
+        with suppress(ConnectionLost, *also):
+            return work()
+    return work()
 
 
 class Service:

@@ -7,7 +7,7 @@ from typing import Any
 from fce_core.data.manifest import read_samples
 from fce_core.storage import runs
 from fce_core.storage.artifacts import Artifacts
-from fce_core.storage.datasets import _image_key, _manifest_key
+from fce_core.storage.datasets import image_key, manifest_key
 
 # The rows of each table, by the table's name.
 Rows = Mapping[str, Sequence[dict[str, Any]]]
@@ -23,10 +23,10 @@ def referenced_keys(rows: Rows, artifacts: Artifacts, present: Set[str]) -> set[
     keys |= {row["predictions"] for row in rows["evaluations"]}
 
     for dataset in rows["datasets"]:
-        keys.add(manifest := _manifest_key(dataset["id"]))
+        keys.add(manifest := manifest_key(dataset["id"]))
         if manifest in present:
             samples, _ = read_samples(artifacts.path(manifest))
-            keys |= {_image_key(sample.digest) for sample in samples}
+            keys |= {image_key(sample.digest) for sample in samples}
 
     fold_files: dict[str, list[str]] = {}
     for key in present:

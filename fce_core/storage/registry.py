@@ -6,16 +6,17 @@ The history is the only record: an alias points wherever its promotions and roll
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, select, update
 
+from fce_core.data.names import printable
 from fce_core.errors import FceError
-from fce_core.phrases import suggest
+from fce_core.phrases import listing, suggest
 from fce_core.storage.store import Store
-from fce_core.storage.tables import ModelEventRow, ModelVersionRow
+from fce_core.storage.tables import DefaultModelRow, ModelEventRow, ModelVersionRow, RunRow
 
 if TYPE_CHECKING:
     from fce_core.storage.listing import ListedRun
@@ -28,12 +29,22 @@ class Version:
     version: int
     run: str | None  # None once the run is deleted
     aliases: list[str]
+    waiting: bool  # for a person to decide, as the gate could not
     created_at: datetime
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """An event that is yet to be recorded."""
+
+    action: str
+    reason: str
+    gate: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
 class Event:
-    action: str  # registered, promoted, refused or rolled back
+    action: str  # registered, promoted, waiting, refused or rolled back
     version: int
     alias: str | None
     reason: str
@@ -47,6 +58,7 @@ class Model:
     versions: list[Version]
     aliases: dict[str, int]
     history: list[Event]
+    is_chosen_default: bool
     held_out_reads: int  # the more often the gate has looked, the more its winner is flattered
 
     def version(self, wanted: str) -> Version:
@@ -63,6 +75,10 @@ class Model:
         living = {version.version for version in self.versions if version.run}
         holders = reversed(_holders(self.history).get(alias, []))
         return next((v for v in holders if v != self.aliases[alias] and v in living), None)
+
+    def decision(self, version: int) -> Event | None:
+        """The last word on whether the version should be champion."""
+        return _decision(self.history, version)
 
     def history_table(self) -> list[list[str]]:
         rows = [
@@ -82,23 +98,58 @@ def locked(store: Store) -> AbstractContextManager[None]:
     return store.lock("the registry")
 
 
-def list_models(store: Store) -> list[Model]:
-    """The most recently changed first."""
+def list_models(store: Store, at: datetime | None = None) -> list[Model]:
+    """The most recently changed first, with their aliases as they were `at` a time, or else now."""
+    history = select(ModelEventRow).order_by(ModelEventRow.id)
+    if at:
+        history = history.where(ModelEventRow.created_at <= at)
     with store.session() as session:
+        events = session.scalars(history).all()
         versions = session.scalars(select(ModelVersionRow).order_by(ModelVersionRow.version)).all()
-        events = session.scalars(select(ModelEventRow).order_by(ModelEventRow.id)).all()
-    names = dict.fromkeys(event.name for event in reversed(events))
+        default = session.scalar(select(DefaultModelRow.name))
     return [
-        _model(name, [v for v in versions if v.name == name], [e for e in events if e.name == name])
-        for name in names
+        _model(
+            name,
+            [version for version in versions if version.name == name],
+            [event for event in events if event.name == name],
+            is_chosen_default=name == default,
+        )
+        for name in dict.fromkeys(event.name for event in reversed(events))
     ]
 
 
-def find_model(store: Store, name: str) -> Model:
-    models = {model.name: model for model in list_models(store)}
+def find_model(store: Store, name: str, at: datetime | None = None) -> Model:
+    models = {model.name: model for model in list_models(store, at)}
     if name not in models:
         raise FceError(f"There is no model named '{name}'. {suggest(name, models)}".strip())
     return models[name]
+
+
+def default_model(store: Store, at: datetime | None = None) -> Model:
+    """The one that was chosen, else the only one trained on real images, else the latest demo."""
+    models = [model for model in list_models(store, at) if CHAMPION in model.aliases]
+    if not models:
+        raise FceError("There is no trained model yet. Run `fce run DATA`, or try `fce demo`.")
+    for model in models:
+        if model.is_chosen_default:
+            return model
+    champions = RunRow.id.in_([model.run() for model in models])
+    with store.session() as session:
+        real_runs = set(session.scalars(select(RunRow.id).where(champions, ~RunRow.synthetic)))
+    real = [model for model in models if model.run() in real_runs]
+    if len(real) > 1:
+        raise FceError(
+            f"There are several models: {listing(sorted(model.name for model in real))}. "
+            "Name one, or choose the default with `fce default NAME`."
+        )
+    return (real or models)[0]
+
+
+def choose_default(store: Store, name: str) -> None:
+    with locked(store):
+        find_model(store, name).run()
+        with store.session() as session:
+            session.merge(DefaultModelRow(row=1, name=name))
 
 
 def version_of(store: Store, run: str) -> ModelVersionRow | None:
@@ -106,36 +157,27 @@ def version_of(store: Store, run: str) -> ModelVersionRow | None:
         return session.scalar(select(ModelVersionRow).filter_by(run_id=run))
 
 
-def register(store: Store, name: str, run: str) -> ModelVersionRow:
-    """Make the run the model's next version, unless it is a version already."""
+def register(store: Store, name: str, run: str, verdict: Verdict | None = None) -> ModelVersionRow:
+    """Make the run the model's next version, unless it is a version already.
+
+    In one transaction, so that no version lacks its verdict or belongs to an unfinished run.
+    """
     with locked(store):
         if known := version_of(store, run):
             return known
         with store.session() as session:
             last = session.scalar(select(func.max(ModelVersionRow.version)).filter_by(name=name))
-            row = ModelVersionRow(name=name, version=(last or 0) + 1, run_id=run)
-            event = ModelEventRow(
-                name=name, version=row.version, action="registered", reason=f"run {run}"
-            )
-            session.add_all([row, event])
+            session.add(row := ModelVersionRow(name=name, version=(last or 0) + 1, run_id=run))
+            session.add(_event(name, row.version, Verdict("registered", f"run {run}"), None))
+            if verdict:
+                session.add(_event(name, row.version, verdict, CHAMPION))
+            session.execute(update(RunRow).filter_by(id=run).values(status="finished", error=None))
         return row
 
 
-def record(
-    store: Store,
-    name: str,
-    version: int,
-    action: str,
-    reason: str,
-    alias: str = CHAMPION,
-    gate: dict[str, Any] | None = None,
-) -> None:
+def record(store: Store, name: str, version: int, verdict: Verdict, alias: str = CHAMPION) -> None:
     with store.session() as session:
-        session.add(
-            ModelEventRow(
-                name=name, version=version, action=action, alias=alias, reason=reason, gate=gate
-            )
-        )
+        session.add(_event(name, version, verdict, alias))
 
 
 def promote(store: Store, name: str, version: int, reason: str, alias: str = CHAMPION) -> None:
@@ -145,7 +187,15 @@ def promote(store: Store, name: str, version: int, reason: str, alias: str = CHA
         model = find_model(store, name)
         model.run(str(version))
         if model.aliases.get(alias) != version:
-            record(store, name, version, "promoted", reason, alias)
+            record(store, name, version, Verdict("promoted", reason), alias)
+
+
+def refuse(store: Store, name: str, version: int, reason: str) -> None:
+    """Decide against a version that is waiting."""
+    with locked(store):
+        if not find_model(store, name).version(str(version)).waiting:
+            raise FceError(f"{name}@{version} is not waiting for a decision.")
+        record(store, name, version, Verdict("refused", reason))
 
 
 def roll_back(store: Store, name: str, reason: str, alias: str = CHAMPION) -> int:
@@ -155,14 +205,14 @@ def roll_back(store: Store, name: str, reason: str, alias: str = CHAMPION) -> in
         model.version(alias)
         if (version := model.previous(alias)) is None:
             raise FceError(f"{name} has no earlier {alias} to go back to.")
-        record(store, name, version, "rolled back", reason, alias)
+        record(store, name, version, Verdict("rolled back", reason), alias)
         return version
 
 
 def remove_model(store: Store, name: str) -> None:
     """Forget the model's versions, aliases and history. Its runs stay."""
     with locked(store), store.session() as session:
-        for table in (ModelVersionRow, ModelEventRow):
+        for table in (ModelVersionRow, ModelEventRow, DefaultModelRow):
             session.execute(delete(table).filter_by(name=name))
 
 
@@ -172,7 +222,8 @@ def version_table(models: Sequence[Model], runs: Sequence["ListedRun"]) -> list[
     for model in models:
         for version in reversed(model.versions):
             about = by_id.get(version.run or "", ["deleted", "", "", ""])
-            rows.append([f"{model.name}@{version.version}", ", ".join(version.aliases), *about])
+            standing = ", ".join(version.aliases) or ("(waiting)" if version.waiting else "")
+            rows.append([f"{model.name}@{version.version}", standing, *about])
     return rows
 
 
@@ -188,18 +239,38 @@ def _holders(history: Sequence[Event]) -> dict[str, list[int]]:
     return stacks
 
 
-def _model(name: str, versions: list[ModelVersionRow], events: list[ModelEventRow]) -> Model:
+def _decision(history: Sequence[Event], version: int) -> Event | None:
+    own = [event for event in history if event.version == version and event.alias == CHAMPION]
+    return own[-1] if own else None
+
+
+def _event(name: str, version: int, verdict: Verdict, alias: str | None) -> ModelEventRow:
+    verdict = replace(verdict, reason=printable(verdict.reason))
+    return ModelEventRow(name=name, version=version, alias=alias, **asdict(verdict))
+
+
+def _model(
+    name: str, rows: list[ModelVersionRow], events: list[ModelEventRow], is_chosen_default: bool
+) -> Model:
     history = [Event(e.action, e.version, e.alias, e.reason, e.gate, e.created_at) for e in events]
     aliases = {alias: stack[-1] for alias, stack in _holders(history).items()}
+    versions = []
+    for row in rows:
+        decision = _decision(history, row.version)
+        versions.append(
+            Version(
+                version=row.version,
+                run=row.run_id,
+                aliases=[alias for alias, holder in aliases.items() if holder == row.version],
+                waiting=bool(row.run_id and decision and decision.action == "waiting"),
+                created_at=row.created_at,
+            )
+        )
     return Model(
         name=name,
-        versions=[
-            Version(
-                v.version, v.run_id, [a for a in aliases if aliases[a] == v.version], v.created_at
-            )
-            for v in versions
-        ],
+        versions=versions,
         aliases=aliases,
         history=history,
+        is_chosen_default=is_chosen_default,
         held_out_reads=sum(event.gate is not None for event in history),
     )

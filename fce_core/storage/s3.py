@@ -18,7 +18,7 @@ from fce_core.errors import FceError, Unreachable
 from fce_core.fingerprint import file_digest
 from fce_core.progress import progress
 from fce_core.settings import Settings
-from fce_core.storage.artifacts import Artifacts, digest_in
+from fce_core.storage.artifacts import Artifacts, Damaged, digest_in
 from fce_core.storage.patience import Service
 
 Result = TypeVar("Result")
@@ -133,6 +133,7 @@ class S3Artifacts(Artifacts):
     """An object appears only once it is wholly uploaded, and carries its digest."""
 
     def __init__(self, settings: Settings) -> None:
+        super().__init__()
         self._s3, self._bucket = S3(settings), settings.s3_bucket
         self._drafts = settings.home / "scratch"
         self._cache = Cache(settings.home / "cache", settings.cache_gb * 10**9)
@@ -143,11 +144,7 @@ class S3Artifacts(Artifacts):
             digest = digest_in(key) or self._stored_digest(key)
             if (cached := self._cache.find(digest)) and file_digest(cached) == digest:
                 return cached
-            with self._draft(key) as draft:
-                stored = self._s3.download(self._bucket, key, draft)
-                if (actual := file_digest(draft)) != stored:
-                    raise self._faulty(key, "damaged")
-                return self._cache.add(actual, draft)
+            return self._fetch(key)
         except FileNotFoundError:
             raise self._faulty(key, "missing") from None
 
@@ -158,7 +155,21 @@ class S3Artifacts(Artifacts):
             return False
         return True
 
-    def delete(self, key: str) -> None:
+    def is_intact(self, key: str) -> bool:
+        try:
+            self._fetch(key)
+        except (Damaged, FileNotFoundError):
+            return False
+        return True
+
+    def _fetch(self, key: str) -> Path:
+        with self._draft(key) as draft:
+            stored = self._s3.download(self._bucket, key, draft)
+            if (actual := file_digest(draft)) != (digest_in(key) or stored):
+                raise self._faulty(key, "damaged")
+            return self._cache.add(actual, draft)
+
+    def _delete(self, key: str) -> None:
         self._s3.ask(lambda client: client.remove_object(bucket_name=self._bucket, object_name=key))
 
     def sizes(self, prefix: str = "") -> dict[str, int]:

@@ -64,7 +64,8 @@ def _related(
     """This plan's splits of the datasets that have the same name or share an image."""
     with store.session() as session:
         rows = session.scalars(select(SplitRow).where(SplitRow.plan_id == _plan_id(plan))).all()
-        namesakes = set(session.scalars(select(PreparationRow.dataset_id).filter_by(name=name)))
+        named = select(PreparationRow.dataset_id).filter_by(name=name, named=True)
+        namesakes = set(session.scalars(named))
     pixels = {sample.pixels for sample in samples}
     for row in rows:
         split = load_split(store, row.id)

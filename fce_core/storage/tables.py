@@ -3,7 +3,16 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, MetaData, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    MetaData,
+    TypeDecorator,
+    true,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
@@ -55,7 +64,7 @@ class DatasetRow(Base):
 
 
 class PreparationRow(Base):
-    """One reading of a source. A dataset's name means its latest preparation."""
+    """One reading of a source. A dataset's name means its latest preparation that is `named`."""
 
     __tablename__ = "preparations"
 
@@ -67,6 +76,8 @@ class PreparationRow(Base):
     synthetic: Mapped[bool]
     audit: Mapped[dict[str, Any]]
     signature: Mapped[str | None]  # of the files' sizes and times
+    # False while the reading is on trial, as in a retraining that has not finished.
+    named: Mapped[bool] = mapped_column(default=True, server_default=true())
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -97,6 +108,8 @@ class RunRow(Base):
     study: Mapped[str | None]
     model: Mapped[str | None]  # the name to register it under; a study's runs have none
     gate: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    owner: Mapped[str | None]  # the request that queued it last
+    networks_from: Mapped[str | None]  # a run whose networks it takes in place of training them
     preparation_id: Mapped[int] = mapped_column(ForeignKey("preparations.id"))
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     dataset_name: Mapped[str]
@@ -112,6 +125,27 @@ class RunRow(Base):
     threshold_reason: Mapped[str | None]
     seconds: Mapped[float] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+class RequestRow(Base):
+    """What the names in a flow run's parameters meant, so that a retry means the same."""
+
+    __tablename__ = "requests"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    resolved: Mapped[dict[str, Any]]
+
+
+class ProgressRow(Base):
+    """The step that a fold of a run has reached, and the fraction of that step that is done."""
+
+    __tablename__ = "progress"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    fold: Mapped[int] = mapped_column(primary_key=True)
+    step: Mapped[str]
+    done: Mapped[float]
+    updated_at: Mapped[datetime]
 
 
 class EpochRow(Base):
@@ -145,6 +179,7 @@ class EvaluationRow(Base):
     protocol_note: Mapped[str]
     predictions: Mapped[str]  # the artifact that `details` and `scores` are derived from
     details: Mapped[dict[str, Any]]
+    coverage: Mapped[dict[str, Any] | None]  # of another dataset: what was left out, and why
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     scores: Mapped[list["ScoreRow"]] = relationship(cascade="all, delete-orphan")
@@ -198,6 +233,24 @@ class ModelEventRow(Base):
     reason: Mapped[str]
     gate: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class DefaultModelRow(Base):
+    """The one row names the model that predicts when none is named."""
+
+    __tablename__ = "default_model"
+
+    row: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+
+
+class LockHolderRow(Base):
+    """The fencing token of whoever took a lock in Postgres last."""
+
+    __tablename__ = "lock_holders"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    token: Mapped[str]
 
 
 class IdentityRow(Base):

@@ -25,6 +25,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fce_core.data.splits.dealing import class_counts, deal
 from fce_core.evaluation.calibration import unit_weights
+from fce_core.progress import progress
 from fce_core.recipes import Recipe
 from fce_core.recipes.recipe import SMOOTH_HEADS
 
@@ -189,16 +190,16 @@ def fit_heads(
     if own is None:
         parts = zip(vars(training).values(), vars(validation).values(), strict=True)
         training = Examples(*map(np.concatenate, parts))
-    heads = {
-        name: fit_head(name, training, recipe.seed, recipe.grid_search, recipe.balanced_heads)
-        for name in HYBRID_HEADS
-    }
-    smooth = {name: head for name, head in heads.items() if name in SMOOTH_HEADS}
-    if own is not None:
-        features = validation.features.astype(np.float64)
-        answers = {name: head.predict_proba(features) for name, head in smooth.items()}
-        return FittedHeads(heads, validation, {"network": own} | answers)
-    training = training.at_most(_MOST_TO_JUDGE_ON, recipe.seed)
-    answers = {name: out_of_fold(head, training, recipe.seed) for name, head in smooth.items()}
+    held_back = training.at_most(_MOST_TO_JUDGE_ON, recipe.seed) if own is None else validation
+    heads, answers = {}, {} if own is None else {"network": own}
+    with progress("Fitting heads", len(HYBRID_HEADS)) as report:
+        for name in HYBRID_HEADS:
+            head = fit_head(name, training, recipe.seed, recipe.grid_search, recipe.balanced_heads)
+            if name in SMOOTH_HEADS and own is None:
+                answers[name] = out_of_fold(head, held_back, recipe.seed)
+            elif name in SMOOTH_HEADS:
+                answers[name] = head.predict_proba(held_back.features.astype(np.float64))
+            heads[name] = head
+            report(len(heads))
     known = ~np.isnan(answers["logistic"][:, 0])
-    return FittedHeads(heads, training[known], {name: p[known] for name, p in answers.items()})
+    return FittedHeads(heads, held_back[known], {name: p[known] for name, p in answers.items()})

@@ -18,7 +18,7 @@ from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.predictions import SERVED
 from fce_core.fingerprint import file_digest
 from fce_core.models.network import Network
-from fce_core.pipeline.evaluate import evaluate_on
+from fce_core.pipeline.external import evaluate_on
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.summaries import summarise
 from fce_core.pipeline.train import train

@@ -1,6 +1,7 @@
 """Making a split under any protocol, and checking it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -23,7 +24,10 @@ def default_protocol(samples: Sequence[Sample], test_site: str | None = None) ->
 
 
 def make_split(dataset: Sequence[Sample], plan: SplitPlan, earlier: Sequence[Split] = ()) -> Split:
-    """`earlier` holds this plan's splits of other versions of the dataset. Their sides are kept."""
+    """`earlier` holds this plan's splits of other versions of the dataset.
+
+    Their sides are kept, if they were dealt for the same classes and still make a usable split.
+    """
     samples = select(dataset, plan.task, plan.magnification)
     if len(classes := classes_of(samples)) < 2:
         raise TooFewImages(f"Training needs two classes, and these images have {len(classes)}.")
@@ -32,6 +36,18 @@ def make_split(dataset: Sequence[Sample], plan: SplitPlan, earlier: Sequence[Spl
             "The patient protocol needs patient ids. Give a sheet with a patient column "
             "(--labels), or read them from the names (--patient-pattern)."
         )
+    if inherited := [split for split in earlier if split.classes == classes]:
+        with suppress(TooFewImages):
+            return _checked_split(dataset, samples, plan, inherited)
+    split = _checked_split(dataset, samples, plan, [])
+    if inherited:
+        split.notes.insert(0, "The earlier sides no longer make a split, so this is a new one.")
+    return split
+
+
+def _checked_split(
+    dataset: Sequence[Sample], samples: list[Sample], plan: SplitPlan, earlier: Sequence[Split]
+) -> Split:
     notes: list[str] = []
     rng = np.random.default_rng(plan.seed)
     if plan.protocol == "official":
