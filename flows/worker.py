@@ -35,8 +35,8 @@ class _Worker(ProcessWorker):
     cut_off: ClassVar[list[FlowRun]] = []
 
     @classmethod
-    def __dispatch_key__(cls) -> None:
-        """It serves the pools of type 'process', and is no new type for Prefect to register."""
+    def __dispatch_key__(cls) -> str:
+        return "fce-process"  # so that it does not displace its parent in Prefect's registry
 
     async def run(self, flow_run: FlowRun, *arguments: Any, **options: Any) -> ProcessWorkerResult:
         try:

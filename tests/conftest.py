@@ -160,6 +160,14 @@ def tiny():
     return [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 
+@pytest.fixture(scope="session")
+def frozen():
+    """The command-line form of a recipe whose frozen backbone needs no download."""
+    from tests.making import FROZEN
+
+    return ["--recipe", "probe", *(f"--set={key}={value}" for key, value in FROZEN.items())]
+
+
 @pytest.fixture(params=["embedded", "service"])
 def environment(request, tmp_path, monkeypatch):
     """The variables of an empty store, on each set-up in turn."""

@@ -1,12 +1,14 @@
 """Small inputs for tests: images, samples and predictions."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
 
 from fce_core.data.groups import with_groups
 from fce_core.data.samples import Sample
-from fce_core.data.synthetic import draw_tissue
+from fce_core.data.sources import SYNTHETIC_MARKER
+from fce_core.data.synthetic import draw_dataset, draw_tissue
 from fce_core.evaluation.predictions import Predictions
 
 # A network that trains in a moment and needs no download.
@@ -22,6 +24,8 @@ TINY = {
     "epochs": 2,
     "lr": 0.01,
 }
+# Over `probe`: a frozen backbone that needs no download.
+FROZEN = {"model": "test_efficientnet", "pretrained": False}
 
 
 def tissue(seed=0, size=(96, 64), atypia=0.5):
@@ -59,3 +63,26 @@ def predictions(targets, probabilities, patients=None, classes=None):
     return Predictions(
         classes, samples, np.ones(len(samples), dtype=int), probabilities, probabilities
     )
+
+
+def draw_lab(folder, patients=20, images=2):
+    """Drawn images that pass for a lab's own, with their label sheet."""
+    draw_dataset(folder, patients, images, (72, 48))
+    (folder / SYNTHETIC_MARKER).unlink()
+    return folder
+
+
+def edit_sheet(folder, edit, name="labels.csv"):
+    """Write the sheet again, with each row as `edit(row, patient number)` gives it, or without."""
+    with (folder / "labels.csv").open(newline="") as file:
+        rows = [edit(row, int(row["image"].split("_")[0][-2:])) for row in csv.DictReader(file)]
+    rows = list(filter(None, rows))
+    with (folder / name).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder / name
+
+
+def other_class(row):
+    return row | {"label": {"benign": "malignant", "malignant": "benign"}[row["label"]]}

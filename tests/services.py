@@ -81,8 +81,10 @@ class Server(ExitStack):
         self.start = lambda: self.enter_context(running(*arguments, **options))
 
     def __enter__(self):
-        self.start()
-        until(self.is_ready)
+        process = self.start()
+        until(lambda: process.poll() is not None or self.is_ready())
+        assert process.poll() is None, "it ended as it started; see its log"
+        self.process = process
         return self
 
     @contextmanager

@@ -24,7 +24,11 @@ class Recipe(BaseModel):
     """Unset fields have the values of the `default` recipe."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        validate_default=True,  # or 180 and 180.0 would give one recipe two fingerprints
     )
 
     name: str = _field("default", "What the run is listed as.")

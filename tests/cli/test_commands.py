@@ -122,12 +122,18 @@ def test_each_flow_runs_alone(fce, drawn):
     assert (shown()["status"], shown()["metrics"]) == ("trained", {})
     pipeline.evaluate(run)
     assert list(shown()["evaluation"]["heads"]) == ["network"]
-    pipeline.fit_hybrids(run)
+    run = pipeline.fit_hybrids(run)
+    assert shown()["model"] == "drawn@2"
     assert len(shown()["evaluation"]["heads"]) == 7
     with get_client(sync_client=True) as client:
         assert all(
             client.read_flow_by_name(n) for n in ("prepare", "train", "evaluate", "fit-hybrids")
         )
+
+    run = pipeline.train("drawn", load_recipe(**TINY), finish=False)
+    assert pipeline.fit_hybrids(run, score=False) == run and shown()["status"] == "trained"
+    pipeline.evaluate(run)
+    assert (shown()["model"], len(shown()["evaluation"]["heads"])) == ("drawn@3", 7)
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,9 @@ def test_the_doctor_says_what_to_fix(fce, monkeypatch):
 
 def test_models_promote_rollback_retrain_delete_and_gc(fce, store, drawn):
     first = finished(store, drawn, epochs=1).run
-    second = fce("retrain", "--min-patients", "4", "--json").json
-    assert second["model"] == "drawn@2" and "no better" in second["registry"]
+    second = fce("retrain", "--set", "epochs=2", "--json").json
+    assert second["model"] == "drawn@2" and second["decision"] == "waiting"
+    assert "fce promote drawn@2" in fce("models").out
     assert (
         fce("promote", "drawn@2", "--reason", "a hunch").out == "drawn@champion is now version 2.\n"
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +14,7 @@ from fce_core.pipeline.models import model_of
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.studies import record_study
 from fce_core.settings import Settings
-from fce_core.storage import registry
+from fce_core.storage import registry, requests
 from fce_core.storage.runs import default_run
 from fce_core.storage.store import Store
 from fce_core.studies.study import Study
@@ -59,13 +59,15 @@ def site(shared_data, drawn, tmp_path_factory):
     record_study(store, study, prepare(store, str(drawn)))
     with pytest.raises(FceError):
         finish(store, started(store, drawn, lr=1e30, optimizer="sgd"))
-    started(store, drawn, name="waiting")
+    queued = ExitStack()
+    queued.enter_context(requests.serving(store, "ours"))
+    started(store, drawn, name="waiting", owner="ours")
     sample = shared_data / "breakhis-sample"
     runs = [
         finished(store, sample, "probe", image_size=96, choose_head=False, head=head, name=name).run
         for head, name in (("logistic", "first"), ("lda", MARKUP))
     ]
-    with serving(store.home) as (url, _):
+    with queued, serving(store.home) as (url, _):
         yield SimpleNamespace(url=url, store=store, runs=runs)
 
 
@@ -183,6 +185,12 @@ def test_a_version_is_promoted_and_rolled_back(page, site):
         return registry.find_model(site.store, "breakhis-sample").aliases["champion"]
 
     page.goto(f"{site.url}/models?model=breakhis-sample")
+    shows(page, "Version 2 is waiting for your decision", "on 40 held-out patients")
+    shows(page, "Retraining breakhis-sample: the recipe first on")
+    page.get_by_role("button", name="Refuse version 2").click()
+    expect(page.get_by_text("waiting for your decision")).to_have_count(0)
+    page.get_by_role("button", name="Make this the default model").click()
+    shows(page, "This is the default model")
     page.get_by_text("Choose a version").or_(page.get_by_placeholder("Choose a version")).click()
     page.get_by_role("option", name="2").click()
     page.get_by_role("button", name="Promote").click()

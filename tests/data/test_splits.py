@@ -68,12 +68,20 @@ def test_no_patient_who_was_trained_on_leaves_training_when_data_is_added(a, b, 
     history = []
     for found in (a, a + b, a + b + c):
         split, _ = attempt(found, plan, history)
+        assume(not any("is a new one" in note for note in split.notes))
         for earlier in history:
             for fold in range(1, plan.folds + 1):
                 now = sides(split, fold)
                 for patient, before in sides(earlier, fold).items():
                     assert now[patient] <= before | {"train"}
         history.append(split)
+
+
+def test_a_split_is_dealt_anew_if_its_test_patients_have_gone():
+    first = make_split(EVEN, SplitPlan())
+    left = [sample for sample in EVEN if sample.patient not in on(first, "test")]
+    second = make_split(left, SplitPlan(), [first])
+    assert on(second, "test") and "so this is a new one" in second.notes[0]
 
 
 def test_sides_get_their_shares_of_each_class():

@@ -81,7 +81,7 @@ def test_four_commands_at_once_on_a_new_home(fce_process, drawn, tiny, tmp_path,
         results = list(threads.map(lambda own: fce_process(*own, "--json").json, commands))
     assert {own["model"] for own in results[:2]} == {"drawn@1", "drawn@2"}
     assert len({own["dataset"] for own in results[:3]}) == 1
-    assert [own["registry"] for own in results[:2]].count("the champion (the first version)") == 1
+    assert sum("the first version" in own["registry"] for own in results[:2]) == 1
 
 
 def test_any_name_stays_text(fce, store, tiny, tmp_path, monkeypatch):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -43,4 +45,19 @@ def test_the_store_opens_and_goes_on(fce, old, how, monkeypatch):
 
     again = fce("evaluate", run["run"], "lab", "--json").json
     assert again["metrics"] == pytest.approx(expected["metrics"], abs=1e-3)
-    assert fce("fit-hybrids", run["run"], "--json").json["status"] == "finished"
+    refitted = fce("fit-hybrids", run["run"], "--json").json
+    assert (refitted["status"], refitted["model"]) == ("finished", "lab@2")
+    assert "against the champion's" in refitted["registry"]
+
+
+def test_a_stored_mean_over_one_class_becomes_undefined(fce, old, monkeypatch):
+    with closing(sqlite3.connect(old / "store/fce.db")) as connection:
+        (stored,) = connection.execute("SELECT details FROM evaluations").fetchone()
+    before = json.loads(stored)["slices"]["site"]
+    monkeypatch.setenv("FCE_HOME", str(old / "store"))
+    after = fce("show", "--json").json["evaluation"]["slices"]["site"]
+    assert any(scores["absent_classes"] for scores in before.values())
+    for site, scores in before.items():
+        expected = None if scores["absent_classes"] else scores["metrics"]["balanced_accuracy"]
+        assert after[site]["metrics"]["balanced_accuracy"] == expected
+        assert after[site]["metrics"]["accuracy"] == scores["metrics"]["accuracy"]

@@ -12,6 +12,7 @@ import pytest
 from fce_core.settings import Settings
 from fce_core.storage.store import Store
 from tests import services
+from tests.service.prefect_api import PrefectApi
 
 
 @pytest.fixture(scope="package")
@@ -77,7 +78,7 @@ def stack(compose, servers, tmp_path_factory):
             server=server,
             dashboard=f"http://127.0.0.1:{dashboard}",
             login=login,
-            api=api,
+            api=PrefectApi(api),
             fce=fce,
             workers=workers,
             store=Store(Settings(home=root / "client", **fields)),

@@ -13,49 +13,13 @@ import torch
 
 from fce_core import load_recipe
 from fce_core.data.synthetic import draw_dataset
-from fce_core.evaluation.gate import Gate
 from fce_core.evaluation.predictions import SERVED
 from fce_core.pipeline.prepare import prepare
 from fce_core.storage import registry, runs
 from fce_core.storage.listing import list_runs
-from tests.making import TINY
+from tests.making import TINY, edit_sheet
 from tests.running import finished, stored
 from tests.services import browser_page, descendants, is_alive, until
-
-
-def post(stack, path, **body):
-    return stack.api.post(path, json=body).raise_for_status().json()
-
-
-def deployment(stack, name):
-    return (
-        stack.api.get(f"/deployments/name/{name if '/' in name else f'{name}/{name}'}")
-        .raise_for_status()
-        .json()
-    )
-
-
-def start(stack, name, **parameters):
-    path = f"/deployments/{deployment(stack, name)['id']}/create_flow_run"
-    return post(stack, path, parameters=parameters, state={"type": "SCHEDULED"})["id"]
-
-
-def ended(stack, flow_run):
-    def state():
-        found = stack.api.get(f"/flow_runs/{flow_run}").json()["state"]
-        return found["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and found
-
-    return until(state, 400)
-
-
-def flow_runs(stack, name):
-    return post(
-        stack, "/flow_runs/filter", deployments={"id": {"any_": [deployment(stack, name)["id"]]}}
-    )
-
-
-def artifacts(stack, flow_run):
-    return post(stack, "/artifacts/filter", artifacts={"flow_run_id": {"any_": [flow_run]}})
 
 
 def test_the_forms_are_typed_and_nothing_is_scheduled(stack):
@@ -69,41 +33,40 @@ def test_the_forms_are_typed_and_nothing_is_scheduled(stack):
         "study",
         "predict-batch",
     ):
-        found = deployment(stack, f"{name}")
+        found = stack.api.deployment(f"{name}")
         form = found["parameter_openapi_schema"]
         assert not form.get("required") and not found["schedules"]
         assert all(field.get("description") for field in form["properties"].values())
-    form = deployment(stack, "train")["parameter_openapi_schema"]
+    form = stack.api.deployment("train")["parameter_openapi_schema"]
     assert "probe" in form["properties"]["recipe"]["anyOf"][0]["enum"]
     assert set(form["definitions"]["Recipe"]["properties"]) == set(type(load_recipe()).model_fields)
 
 
 def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
-    source, gate = stack.root / "lab", Gate(min_patients=4, sensitivity_margin=1)
-    # Six patients teach the first version little, so one that has forty should beat it.
-    finished(stack.store, draw_dataset(source, 6, 2, (72, 48)), gate=gate, epochs=4)
-    draw_dataset(source, 40, 6, (72, 48))
+    # Six patients teach the first version little, so one that has sixty should beat it.
+    finished(stack.store, source := draw_dataset(stack.root / "lab", 6, 2, (72, 48)), epochs=6)
+    draw_dataset(source, 60, 6, (72, 48))
 
     with browser_page() as page:
         page.goto(stack.url)
         page.locator("input[type=password]").fill(stack.login)
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Deployments").first.wait_for()
-        page.goto(f"{stack.url}/deployments/deployment/{deployment(stack, 'retrain')['id']}")
+        page.goto(f"{stack.url}/deployments/deployment/{stack.api.deployment('retrain')['id']}")
         page.get_by_role("button", name="Run", exact=True).first.click()
         page.get_by_text("Custom run").click()
         page.get_by_text("The model to retrain").wait_for()
         page.get_by_role("button", name="Submit").click()
         page.get_by_text("scheduled to start now").wait_for()
-        (flow_run,) = until(lambda: flow_runs(stack, "retrain"))
-        assert ended(stack, flow_run["id"])["type"] == "COMPLETED"
+        (flow_run,) = until(lambda: stack.api.flow_runs("retrain"))
+        assert stack.api.ended(flow_run["id"])["type"] == "COMPLETED"
 
         model = registry.find_model(stack.store, "lab")
         assert model.aliases == {"champion": 2}, model.history
-        everything = " ".join(str(a["data"]) for a in artifacts(stack, flow_run["id"]))
+        everything = " ".join(str(a["data"]) for a in stack.api.artifacts(flow_run["id"]))
         assert "| Balanced accuracy |" in everything and "Protocol: new patients" in everything
-        (child,) = flow_runs(stack, "resume")
-        assert [a["data"] for a in artifacts(stack, child["id"]) if a["type"] == "progress"] == [
+        (child,) = stack.api.flow_runs("resume")
+        assert [a["data"] for a in stack.api.artifacts(child["id"]) if a["type"] == "progress"] == [
             100
         ]
 
@@ -121,8 +84,8 @@ def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
         page.get_by_role("button", name="Retrain").click()
         link = page.get_by_role("link", name="Follow it in Prefect").get_attribute("href")
         assert link.startswith(f"{stack.url}/runs/flow-run/")
-        assert ended(stack, link.rpartition("/")[2])["type"] == "COMPLETED"
-        assert "no better" in registry.find_model(stack.store, "lab").history[-1].reason
+        assert stack.api.ended(link.rpartition("/")[2])["type"] == "COMPLETED"
+        assert len(registry.find_model(stack.store, "lab").versions) == 2  # the data is unchanged
         assert page.strays == []
 
     assert "version 1" in stack.fce("rollback", "lab").stdout
@@ -131,19 +94,22 @@ def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
 def test_a_watched_source_is_not_retrained_until_it_changes(stack):
     finished(stack.store, source := draw_dataset(stack.root / "watched", 10, 2, (72, 48)), epochs=1)
     assert stack.fce("watch", "watched", "--minutes", "600").returncode == 0
-    (watch,) = (d for d in post(stack, "/deployments/filter") if d["schedules"])
+    (watch,) = (d for d in stack.api.post("/deployments/filter") if d["schedules"])
     assert watch["schedules"][0]["schedule"]["interval"] == 36_000
 
     def look():
-        assert ended(stack, start(stack, f"retrain/{watch['name']}"))["type"] == "COMPLETED"
+        assert stack.api.ended(stack.api.start(f"retrain/{watch['name']}"))["type"] == "COMPLETED"
         return len(registry.find_model(stack.store, "watched").versions)
 
     assert look() == 1
     draw_dataset(source, 12, 2, (72, 48))
     assert look() == 2
     assert "the gate needs 10" in registry.find_model(stack.store, "watched").history[-1].reason
+    edit_sheet(source, lambda row, patient: patient <= 6 and row)
+    stopped = stack.api.ended(stack.api.start(f"retrain/{watch['name']}"))
+    assert stopped["type"] == "FAILED" and "lost 4 of the champion's 10" in stopped["message"]
     assert stack.fce("watch", "watched", "--off").returncode == 0
-    assert not any(d["schedules"] for d in post(stack, "/deployments/filter"))
+    assert not any(d["schedules"] for d in stack.api.post("/deployments/filter"))
 
 
 def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, drawn):
@@ -160,40 +126,39 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
         return np.array([log.read_text().lower().count("epoch 2/2:") for log in logs])
 
     before = trainings()
-    flow_run = start(stack, "study", data=dataset, study=study)
-    assert ended(stack, flow_run)["type"] == "COMPLETED"
+    flow_run = stack.api.start("study", data=dataset, study=study)
+    assert stack.api.ended(flow_run)["type"] == "COMPLETED"
 
     cells = [run.run for run in list_runs(stack.store) if run.study == "shared"]
     assert [runs.find_run(stack.store, run).status for run in cells] == ["finished"] * 2
     jobs = [
         job
         for name in ("resume", "train-fold")
-        for job in flow_runs(stack, name)
+        for job in stack.api.flow_runs(name)
         if job["parameters"]["run"] in cells
     ]
     assert len(jobs) == 4 and max(Counter(job["name"] for job in jobs).values()) == 1
     assert all(job["run_count"] == 1 for job in jobs)
     assert sorted(trainings() - before) == [1, 2]  # one network and two folds, on both workers
-    assert any("| Folds |" in str(a["data"]) for a in artifacts(stack, flow_run))
+    assert any("| Folds |" in str(a["data"]) for a in stack.api.artifacts(flow_run))
 
 
 def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
     flow_run, run = training(stack, drawn, "cancelled", epochs=100_000, processes=2)
     busy = [process for worker in stack.workers for process in descendants(worker)]
     assert any("fce_core.pipeline.fold" in process.cmdline() for process in busy)
-    # This is the request that the UI's Cancel button makes.
-    post(stack, f"/flow_runs/{flow_run}/set_state", state={"type": "CANCELLING"})
+    stack.api.cancel(flow_run)
 
-    assert ended(stack, flow_run)["type"] == "CANCELLED"
+    assert stack.api.ended(flow_run)["type"] == "CANCELLED"
     until(lambda: not any(map(is_alive, busy)) and not any(map(descendants, stack.workers)))
     assert runs.find_run(stack.store, run).status == "cancelled"
-    (child,) = (job for job in flow_runs(stack, "resume") if job["name"] == run)
-    assert ended(stack, child["id"])["type"] == "CANCELLED"
+    (child,) = (job for job in stack.api.flow_runs("resume") if job["name"] == run)
+    assert stack.api.ended(child["id"])["type"] == "CANCELLED"
 
 
 def test_a_batch_is_predicted_with_an_untouched_form(stack, drawn):
     finished(stack.store, drawn, epochs=1)
-    assert ended(stack, start(stack, "predict-batch"))["type"] == "COMPLETED"
+    assert stack.api.ended(stack.api.start("predict-batch"))["type"] == "COMPLETED"
     (key,) = stack.store.artifacts.sizes("batches/")
     header, *rows = stack.store.artifacts.path(key).read_text("utf-8-sig").splitlines()
     assert header.startswith("path,status,label,p_benign,p_malignant")
@@ -208,7 +173,7 @@ def test_the_doctor_is_content_and_no_secret_was_written(stack, compose):
     written = done.stdout + "".join(log.read_text() for log in stack.root.glob("*.log"))
     for kind in ("logs", "artifacts", "flow_runs", "task_runs", "deployments", "work_pools"):
         for offset in range(0, 2000, 200):
-            written += json.dumps(post(stack, f"/{kind}/filter", offset=offset))
+            written += json.dumps(stack.api.post(f"/{kind}/filter", offset=offset))
     secrets = set(re.findall(r"\b[0-9a-f]{32}\b", json.dumps(compose)))
     assert len(secrets) == 5 and not [secret for secret in secrets if secret in written]
 
@@ -217,7 +182,7 @@ def training(stack, drawn, name, **settings):
     """A `train` flow run and its run, once that has stored two epochs."""
     recipe = load_recipe(**TINY | settings, name=name).model_dump()
     data = prepare(stack.store, str(drawn)).dataset_id
-    flow_run = start(stack, "train", data=data, recipe=recipe)
+    flow_run = stack.api.start("train", data=data, recipe=recipe)
 
     def begun():
         run = next((run.run for run in list_runs(stack.store) if run.recipe == name), None)
@@ -240,7 +205,7 @@ def test_training_outlasts_a_minute_without_any_service(stack, servers, drawn):
         time.sleep(60)
         assert len(logged(stack, r"Epoch \d+/77777")) > before + 3
 
-    assert ended(stack, flow_run)["type"] == "COMPLETED"
+    assert stack.api.ended(flow_run)["type"] == "COMPLETED"
     assert runs.find_run(stack.store, run).status == "finished"
     recorded = [str(epoch.epoch) for epoch in runs.load_epochs(stack.store, run)]
     assert recorded == logged(stack, r"Epoch (\d+)/77777")  # each once, and none lost
@@ -248,16 +213,22 @@ def test_training_outlasts_a_minute_without_any_service(stack, servers, drawn):
 
 
 def test_a_dead_workers_run_is_noticed_and_a_retry_ends_it_on_another(stack, drawn):
-    (automation,) = post(stack, "/automations/filter")
+    (automation,) = stack.api.post("/automations/filter")
     path, kept = f"/automations/{automation['id']}", ("name", "trigger", "actions")
 
     def allow_silence(seconds):
         automation["trigger"]["within"] = seconds
-        stack.api.put(path, json={key: automation[key] for key in kept}).raise_for_status()
+        stack.api.client.put(path, json={key: automation[key] for key in kept}).raise_for_status()
 
     allow_silence(40)
+    # Someone else's flow named 'train', and one of ours whose process never comes to start.
+    flow = stack.api.post("/flows/", name="train")["id"]
+    theirs, ours = (
+        stack.api.post("/flow_runs/", flow_id=flow, tags=tags, state={"type": "PENDING"})["id"]
+        for tags in ([], ["fce"])
+    )
     flow_run, run = training(stack, drawn, "doomed", epochs=55)
-    (job,) = (job for job in flow_runs(stack, "resume") if job["name"] == run)
+    (job,) = (job for job in stack.api.flow_runs("resume") if job["name"] == run)
     pid = int(job["infrastructure_pid"].rpartition(":")[2])
     (worker,) = (w for w in stack.workers if pid in [own.pid for own in descendants(w)])
     for process in (worker, *descendants(worker)):
@@ -268,13 +239,15 @@ def test_a_dead_workers_run_is_noticed_and_a_retry_ends_it_on_another(stack, dra
     until(lambda: runs.find_run(stack.store, run).status == "interrupted")
     assert f"fce resume {run}" in runs.find_run(stack.store, run).error
     unbroken = finished(stack.store, drawn, epochs=55).run
-    assert ended(stack, job["id"])["type"] == "CRASHED"
-    assert ended(stack, flow_run)["type"] in ("CRASHED", "FAILED")
+    assert stack.api.ended(job["id"])["type"] == "CRASHED"
+    assert stack.api.ended(flow_run)["type"] in ("CRASHED", "FAILED")
+
+    assert stack.api.ended(ours)["type"] == "CRASHED"
+    assert stack.api.state(theirs)["type"] == "PENDING"
 
     allow_silence(150)
-    retry = {"type": "SCHEDULED", "name": "AwaitingRetry"}  # as the UI's Retry button asks
-    post(stack, f"/flow_runs/{flow_run}/set_state", state=retry)
-    assert ended(stack, flow_run)["type"] == "COMPLETED"
+    stack.api.retry(flow_run)
+    assert stack.api.ended(flow_run)["type"] == "COMPLETED"
     assert [own.run for own in list_runs(stack.store) if own.recipe == "doomed"] == [run]
     survivor = ("south", "north")[stack.workers.index(worker)]
     log = (stack.root / f"{survivor}.log").read_text()

@@ -6,7 +6,7 @@ import pytest
 from fce_core import FceError, load_model
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.gate import Gate
-from fce_core.pipeline.hybrids import fit_hybrids
+from fce_core.pipeline.evaluate import evaluate_run
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.register import register
 from fce_core.pipeline.train import train
@@ -17,41 +17,40 @@ from tests.making import tissue
 from tests.running import finish, finished, started
 
 UNTRAINED = {"lr": 1e-12, "epochs": 1}
-FOUR_PATIENTS = Gate(min_patients=4, sensitivity_margin=1)
 
 
-def test_a_refusal_a_promotion_and_a_rollback(store, drawn):
+def test_a_wait_a_promotion_a_refusal_and_a_rollback(store, drawn):
     def champion():
         return runs.find_run(store, "drawn@champion").id
 
-    first = finished(store, drawn, **UNTRAINED)
-    assert first.registry == "the champion (the first version)"
-    too_few = finished(store, drawn, epochs=1)
-    assert "only 4 patients" in too_few.registry and champion() == first.run
-    better = finished(store, drawn, gate=FOUR_PATIENTS, epochs=8)
+    def version(**settings):
+        return finished(store, drawn, folds=2, **settings)
+
+    first = version(**UNTRAINED)
+    assert first.registry.startswith("the champion (the first version, but it is no better than")
+    too_few = version(gate=Gate(min_patients=21), epochs=1)
+    assert "the gate needs 21" in too_few.registry and champion() == first.run
+    better = version(gate=Gate(sensitivity_margin=1), epochs=20)
     assert f"balanced accuracy {better.metrics['balanced_accuracy']:.3f} against" in better.registry
-    assert champion() == better.run == load_model().bundle.run
-    worse = finished(store, drawn, gate=FOUR_PATIENTS, **UNTRAINED)
-    assert worse.model == "drawn@4" and "no better" in worse.registry and champion() == better.run
+    assert champion() == better.run == load_model().bundle.run, better.registry
+    worse = version(**UNTRAINED)
+    assert worse.model == "drawn@4" and "(worse: " in worse.registry and champion() == better.run
 
     registry.promote(store, "drawn", 4, "by hand")
     assert [registry.roll_back(store, "drawn", "regret") for _ in range(2)] == [3, 1]
     with pytest.raises(FceError, match="no earlier champion"):
         registry.roll_back(store, "drawn", "regret")
     model = registry.find_model(store, "drawn")
-    assert (model.aliases, model.held_out_reads, model.run("2")) == (
-        {"champion": 1},
-        2,
-        too_few.run,
-    )
+    assert (model.aliases, model.held_out_reads) == ({"champion": 1}, 3)
+    assert [own.run for own in model.versions if own.waiting] == [too_few.run]
     assert [e.action for e in model.history if e.alias] == [
-        *("promoted", "refused", "promoted", "refused", "promoted", "rolled back", "rolled back")
+        *("promoted", "waiting", "promoted", "refused", "promoted", "rolled back", "rolled back")
     ]
 
 
 def test_the_gate_reads_no_patient_that_the_champion_trained_on(store, drawn):
     finished(store, drawn, protocol="image", **UNTRAINED)
-    assert "only 0 patients" in finished(store, drawn, gate=FOUR_PATIENTS, epochs=1).registry
+    assert "there is no patient whom both" in finished(store, drawn, epochs=1).registry
 
 
 def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
@@ -79,10 +78,10 @@ def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
     assert finished(store, drawn, epochs=1).model == "drawn@3"
 
 
-def test_replaced_heads_are_collected(store, drawn):
+def test_heads_that_a_killed_fit_left_are_collected(store, drawn):
     run = finished(store, drawn, epochs=1).run
-    fit_hybrids(store, run, grid_search=True)
-    assert cleaning.collect(store).files > 0
+    store.artifacts.write(runs.bundle_key(run, f"{'0' * 64}.skops"), b"")
+    assert cleaning.collect(store).files == 1
     assert all(load_model(run).predict(tissue(), head) for head in load_model(run).heads)
 
 
@@ -116,6 +115,7 @@ def test_two_promotions_at_once_are_taken_in_turn(store, drawn):
     trained = [started(store, drawn, epochs=1, seed=seed) for seed in range(2)]
     for run in trained:
         train(store, run)
+        evaluate_run(store, run)
     together = Barrier(2)
 
     def at_once(act, items):
@@ -124,7 +124,7 @@ def test_two_promotions_at_once_are_taken_in_turn(store, drawn):
         return registry.find_model(store, "drawn")
 
     model = at_once(lambda run: register(store, run), trained)
-    assert [e.action for e in model.history] == ["registered", "promoted", "registered", "refused"]
+    assert [e.action for e in model.history] == ["registered", "promoted", "registered", "waiting"]
     model = at_once(lambda _: registry.promote(store, "drawn", 2, "both want it"), range(2))
     assert [e.reason for e in model.history].count("both want it") == 1
     assert (model.aliases, model.previous()) == ({"champion": 2}, 1)

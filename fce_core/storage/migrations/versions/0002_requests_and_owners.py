@@ -30,7 +30,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("fold", sa.Integer(), nullable=False),
         sa.Column("step", sa.String(), nullable=False),
-        sa.Column("done", sa.Float(), nullable=False),
+        sa.Column("done", sa.Double(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["run_id"], ["runs.id"], name=op.f("fk_progress_run_id"), ondelete="CASCADE"
