@@ -57,12 +57,14 @@ def measure(data: Path, more_runs: int, folder: Path) -> dict[str, float]:
         print(*next(reversed(times.items())), file=sys.stderr)
 
     time("prepare", data, "--name", "lab")
+    time("prepare", data, "--name", "lab", note=", again")
     time("run --recipe probe", "lab")
     first = find_run(store, "latest").id
     time("fit-hybrids", first)
     if more_runs:
         add_runs(store, first, more_runs)
-    time("retrain")
+    time("retrain", note=", with nothing to do")
+    time("retrain", "--set", "seed=1", note=", on another split")
     second = find_run(store, "latest").id
     time("evaluate", first, "lab")
     time("study", study, "lab", note=", with its cell finished")

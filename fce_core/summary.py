@@ -67,8 +67,8 @@ class RunSummary(BaseModel):
             yield f"Training was cut short at max_minutes={self.recipe.max_minutes:g}."
         if "both training and test" in self.protocol_note:
             yield "Patients are not kept apart, so a new patient may well score lower."
-        if self.evaluation and (absent := self.evaluation.overall.absent_classes):
-            yield f"No test image is of {listing(absent)}, so the means leave that out."
+        if self.evaluation and (absence := self.evaluation.overall.absence_text()):
+            yield absence
         yield from (
             note for note in self.split_notes if not note.startswith("Not in the test split:")
         )

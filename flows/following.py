@@ -43,8 +43,8 @@ def following(run_id: str) -> Iterator[None]:
 class _Follower:
     def __init__(self, run_id: str) -> None:
         self._run_id, self._store = run_id, open_store()
-        self._bar = ProgressBar(f"Run {run_id}")
-        self._headline = ""
+        self._bar = ProgressBar("queued")
+        self._reached = "", 0
         self._shown = {(e.fold, e.epoch) for e in runs.load_epochs(self._store, run_id)}
 
     def look(self) -> None:
@@ -56,7 +56,8 @@ class _Follower:
                     self._shown.add((epoch.fold, epoch.epoch))
                     fold = f"Fold {epoch.fold}, epoch" if run.recipe["folds"] > 1 else "Epoch"
                     note(f"{fold} {epoch.epoch}/{run.recipe['epochs']}: {epoch}")
-        if progress.headline != self._headline:
-            self._headline = progress.headline
-            note(f"Run {progress.headline}. {run.error or ''}".strip())
-        self._bar.update(progress.fraction, f"Run {progress.headline}")
+        # The log is the tab that Prefect opens on, so it too gets each step and each tenth.
+        if (reached := (progress.headline, int(10 * progress.fraction))) != self._reached:
+            self._reached = reached
+            note(f"Run {progress.headline} ({progress.fraction:.0%}). {run.error or ''}".strip())
+        self._bar.update(progress.fraction, progress.doing)

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from fce_core.data.sources import SourceOptions
 from fce_core.data.splits import Protocol as SplitProtocol
 from fce_core.data.tasks import Task as BreakhisTask
+from fce_core.recipes import Recipe
+from fce_core.recipes.choosing import ShippedRecipe
 
 
 def _help(text: str) -> Any:
@@ -17,6 +20,9 @@ Data = Annotated[
     _help("A prepared dataset's name or id, 'latest', a folder, an archive or an s3:// prefix."),
 ]
 Run = Annotated[str, _help("A run's id, the start of one, 'latest' or name@alias.")]
+# The titles name the tabs that Prefect gives each alternative.
+File = Annotated[str, Field(title="File")]
+RecipeChoice = Annotated[ShippedRecipe, Field(title="Shipped")] | File | Recipe
 Settings = Annotated[list[str] | None, _help("Recipe fields to change, each as in epochs=3.")]
 
 Name = Annotated[str | None, _help("What to call the dataset. By default, its folder's name.")]
@@ -37,3 +43,15 @@ Folds = Annotated[int | None, _help("Cross-validate, and serve the ensemble.")]
 TestSite = Annotated[str | None, _help("Hold out this whole site for the test.")]
 PositiveClass = Annotated[str | None, _help("The class that sensitivity is of.")]
 Seed = Annotated[int | None, _help("Decides the split and training.")]
+
+
+def source_options(
+    labels: Labels, patient_pattern: PatientPattern, fold_files: FoldFiles, layout: Layout = "auto"
+) -> SourceOptions:
+    """A text box that is left empty means no value."""
+    return SourceOptions(
+        labels=labels or None,
+        patient_pattern=patient_pattern or None,
+        fold_files=fold_files or None,
+        layout=layout,
+    )

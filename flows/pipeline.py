@@ -8,7 +8,7 @@ from fce_core.data.sources import SourceOptions
 from fce_core.errors import FceError
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.recipes import Recipe
-from fce_core.recipes.choosing import RecipeChoice, choose_recipe, settings_from
+from fce_core.recipes.choosing import choose_recipe, settings_from
 from fce_core.storage import activity, datasets, runs
 from fce_core.storage.store import open_store
 from flows import forms, tasks
@@ -34,9 +34,7 @@ def prepare(
     layout: forms.Layout = "auto",
 ) -> str:
     """Read, audit and version a dataset. Returns its id, as name@id if other datasets share it."""
-    options = SourceOptions(
-        labels=labels, patient_pattern=patient_pattern, fold_files=fold_files, layout=layout
-    )
+    options = forms.source_options(labels, patient_pattern, fold_files, layout)
     store = open_store()
     found = datasets.get_preparation(store, tasks.read_source(data, options, name))
     show_audit(found)
@@ -48,7 +46,7 @@ def prepare(
 @as_request()
 def train(
     data: forms.Data = "latest",
-    recipe: RecipeChoice = "default",
+    recipe: forms.RecipeChoice = "default",
     model: str | None = None,
     finish: bool = True,
     set: forms.Settings = None,
@@ -82,14 +80,12 @@ def train(
         positive_class=positive_class,
         seed=seed,
     )
-    options = SourceOptions(
-        labels=labels, patient_pattern=patient_pattern, fold_files=fold_files, layout=layout
-    )
+    options = forms.source_options(labels, patient_pattern, fold_files, layout)
     chosen = current_request().once("recipe", lambda: choose_recipe(recipe, settings).model_dump())
     note(f"Reading {data}.")
     preparation = tasks.read_source(data, options, name)
     show_audit(datasets.get_preparation(open_store(), preparation))
-    run_id = tasks.start_run(preparation, Recipe(**chosen), model)
+    run_id = tasks.start_run(preparation, Recipe(**chosen), model or None)
     if finish or fans_out():
         carry_out(run_id)
     else:
@@ -136,11 +132,11 @@ def evaluate(
         include_seen: Keep the patients of that data whom the run trained or tuned on.
     """
     run_id = tasks.find_run(run)
-    options = SourceOptions(labels=labels, patient_pattern=patient_pattern, layout=layout)
+    options = forms.source_options(labels, patient_pattern, None, layout)
     if not data:
         if include_seen or options != SourceOptions():
             raise FceError("Those fields apply to other data, so fill in data too.")
-        with activity.locked(store := open_store(), run_id):
+        with activity.locked(store := open_store(), run_id):  # once any work on it has ended
             runs.require_model(store, run_id)
         _work_here(run_id, _TO_REGISTER)
         return None

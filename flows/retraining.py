@@ -9,7 +9,7 @@ from fce_core.evaluation.gate import Gate
 from fce_core.pipeline import retrain as steps
 from fce_core.progress import console
 from fce_core.recipes import Recipe
-from fce_core.recipes.choosing import RecipeChoice, settings_from
+from fce_core.recipes.choosing import settings_from
 from fce_core.storage import activity
 from fce_core.storage.datasets import get_preparation
 from fce_core.storage.runs import find_run
@@ -25,7 +25,7 @@ from flows.showing import note, show_link, show_scores, show_text
 def retrain(
     model: str | None = None,
     data: str | None = None,
-    recipe: RecipeChoice | None = None,
+    recipe: forms.RecipeChoice | None = None,
     set: forms.Settings = None,
     min_patients: int | None = None,
     sensitivity_margin: float | None = None,

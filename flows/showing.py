@@ -33,13 +33,18 @@ def note(text: str) -> None:
 class ProgressBar:
     def __init__(self, title: str) -> None:
         self._shown = 0, title
-        self._id = cast(UUID, artifacts.create_progress_artifact(0.0, description=plain(title)))
+        self._id = cast(UUID, artifacts.create_progress_artifact(0.0, description=_card(0, title)))
 
     def update(self, fraction: float, title: str) -> None:
         if (state := (int(100 * fraction), title)) != self._shown:
             with suppress(httpx.HTTPError):  # a bar is no reason to stop the work
-                artifacts.update_progress_artifact(self._id, state[0], description=plain(title))
+                artifacts.update_progress_artifact(self._id, state[0], description=_card(*state))
                 self._shown = state
+
+
+def _card(percent: int, title: str) -> str:
+    """The list of artifacts shows the start of a description, and no bar."""
+    return plain(f"{percent}%: {title}")
 
 
 def show_text(title: str, *paragraphs: str, table: wording.Table | None = None) -> None:

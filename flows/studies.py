@@ -1,11 +1,11 @@
 """A study as a flow of child runs."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Annotated, Literal
 
 from prefect import flow
+from pydantic import Field
 
-from fce_core.data.sources import SourceOptions
 from fce_core.phrases import counted
 from fce_core.pipeline.studies import cell_state, choose_study, record_study, run_of_cell
 from fce_core.progress import console
@@ -38,7 +38,7 @@ StudyName = Literal[
 @as_request()
 def study(
     data: forms.Data = "latest",
-    study: StudyName | str | Study = "leakage",
+    study: Annotated[StudyName, Field(title="Shipped")] | forms.File | Study = "leakage",
     set: forms.Settings = None,
     seeds: str | None = None,
     only: list[str] | None = None,
@@ -56,7 +56,7 @@ def study(
     request, store = current_request(), open_store()
     chosen = request.once("study", lambda: choose_study(study, set, seeds, only).model_dump())
     study = Study(**chosen)
-    options = SourceOptions(labels=labels, patient_pattern=patient_pattern, fold_files=fold_files)
+    options = forms.source_options(labels, patient_pattern, fold_files)
     preparation = get_preparation(store, tasks.read_source(data, options))
     due = [
         cell
@@ -74,7 +74,7 @@ def study(
         title = f"[{len(done)}/{len(due)}] {run.recipe['name']}, seed {run.recipe['seed']}"
         console.print(line := ": ".join(filter(None, (title, run.status, run.error))))
         note(line)
-        bar.update(len(done) / len(due), f"Study {study.name}: {len(done)} of {len(due)} runs")
+        bar.update(len(done) / len(due), f"{len(done)} of {len(due)} runs")
 
     if fans_out():
         run_on_workers(list(dict.fromkeys(run_ids)), on_done)

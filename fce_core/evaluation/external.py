@@ -42,5 +42,5 @@ class ExternalEvaluation(Coverage):
             yield f"Left out of the scores, as not at the model's magnification: {images}."
         if self.unfamiliar is not None:
             yield f"{self.unfamiliar:.0%} of the scored images are unlike the training images."
-        if self.evaluation and (absent := self.evaluation.overall.absent_classes):
-            yield f"No image is of {listing(absent)}, so the means leave that out."
+        if self.evaluation and (absence := self.evaluation.overall.absence_text()):
+            yield absence

@@ -11,6 +11,7 @@ from fce_core.evaluation.intervals import Interval, intervals
 from fce_core.evaluation.metrics import METRICS, class_metrics, metrics
 from fce_core.evaluation.predictions import SERVED, Predictions
 from fce_core.evaluation.tallies import Tallies, Vote, patient_votes
+from fce_core.phrases import listing
 
 CALIBRATION_BINS = 10
 _SLICES = ("magnification", "site", "scanner")
@@ -30,6 +31,14 @@ class Scores(BaseModel):
     intervals: dict[str, Interval | None]  # None where patients are too few
     per_class: dict[str, ClassScores]
     confusion: list[list[int]]  # rows are true classes
+
+    def absence_text(self) -> str | None:
+        if not self.absent_classes:
+            return None
+        lack = f"No test image is of {listing(self.absent_classes)}"
+        if self.metrics["balanced_accuracy"] is None:
+            return f"{lack}. With one class, balanced accuracy is undefined."
+        return f"{lack}, so the means leave that out."
 
 
 class Evaluation(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, InstanceOf
 
 from fce_core.data.outcomes import Outcome
 from fce_core.data.tasks import select
@@ -27,7 +27,7 @@ class Comparison(BaseModel):
     recipe_differences: dict[str, list[Any]]
     pairs: list[Pairing]  # each later run against the first
     relabelled: dict[str, int]  # by run, the test images whose label has changed since
-    served: dict[str, Any] = Field(exclude=True)  # each run's `Predictions`, as they were scored
+    served: dict[str, InstanceOf[Predictions]] = Field(exclude=True)  # as they were scored here
 
     def label_note(self) -> str | None:
         changes = [

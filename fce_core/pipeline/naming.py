@@ -65,9 +65,8 @@ def _candidates(dataset_name: str, recipe: Recipe, outcome: Outcome) -> Iterator
 
 def _outcome_under(store: Store, name: str) -> Outcome | None:
     """The champion's or, before there is one, that of a run which is on its way to the name."""
-    for model in registry.list_models(store):
-        if model.name == name and registry.CHAMPION in model.aliases:
-            return outcome_of(store, find_run(store, model.run()))
+    if champion := registry.champion_of(store, name):
+        return outcome_of(store, find_run(store, champion))
     due = select(RunRow).filter_by(model=name).where(RunRow.status.not_in(["finished", "failed"]))
     with store.session() as session:
         run = session.scalar(due.order_by(RunRow.created_at).limit(1))

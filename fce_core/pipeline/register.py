@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fce_core.data.groups import unit_of
+from fce_core.errors import FceError, Unreachable
 from fce_core.evaluation.gate import Decision, Gate
 from fce_core.evaluation.predictions import SERVED
 from fce_core.phrases import counted
@@ -11,6 +12,7 @@ from fce_core.pipeline.naming import outcome_of
 from fce_core.pipeline.steps import doing
 from fce_core.storage import datasets, registry, runs
 from fce_core.storage.evaluations import load_predictions
+from fce_core.storage.locks import LockLost
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
 
@@ -38,15 +40,18 @@ def judge_again(store: Store, run_id: str, gate: Gate) -> None:
 
 
 def _verdict(store: Store, name: str, run: RunRow, gate: Gate) -> registry.Verdict:
-    models = (model for model in registry.list_models(store) if model.name == name)
-    champion = next((model.run() for model in models if registry.CHAMPION in model.aliases), None)
-    if champion is None:
+    if (champion := registry.champion_of(store, name)) is None:
         doubt = gate.doubt_about_chance(load_predictions(store, run)[SERVED])
         return registry.Verdict(
             "promoted", ", but ".join(filter(None, ["the first version", doubt]))
         )
 
-    decision = _challenge(store, runs.find_run(store, champion), run, gate)
+    try:
+        decision = _challenge(store, runs.find_run(store, champion), run, gate)
+    except (Unreachable, LockLost):
+        raise
+    except FceError as error:  # a damaged champion must not stand in the way of its successor
+        decision = Decision("waiting", f"the two could not be compared: {error}".rstrip("."))
     scores = None
     if decision.champion and decision.challenger:
         shown = {"patients", "images", "metrics", "intervals"}

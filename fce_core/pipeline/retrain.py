@@ -57,8 +57,8 @@ def intention(
     source = data or datasets.get_preparation(store, run.preparation_id).source
     name = recipe_name or run.recipe["name"]
     return (
-        f"Retraining {champion.model}: the recipe {name} on {source} as it is now, "
-        f"to challenge the champion, {champion.model}@{champion.version} (run {run.id})."
+        f"Retraining will run the recipe {name} on {source} as it is now, "
+        f"and challenge the champion, {champion.model}@{champion.version} (run {run.id})."
     )
 
 
@@ -67,7 +67,7 @@ def recipe_again(run: RunRow, other: RecipeChoice | None, settings: dict[str, An
 
     Another keeps the run's task and split, except where the user has written them into it.
     """
-    if other is None:
+    if not other:
         return choose_recipe(Recipe(**run.recipe), settings)
     recipe = choose_recipe(other, {})
     written = {} if is_shipped(other) else recipe.model_dump(exclude_unset=True, exclude_none=True)

@@ -8,7 +8,7 @@ from fce_core.recipes.files import as_recipe, load_recipe, parse_settings
 from fce_core.recipes.recipe import Recipe
 
 ShippedRecipe = Literal["default", "probe", "fce-paper", "ecsanet-paper"]
-RecipeChoice = ShippedRecipe | str | Recipe
+RecipeChoice = str | Recipe  # a shipped recipe's name, a file, or every field
 
 # These say what is asked, or where, and not how it is answered. They leave a recipe its name.
 _NO_EDITS = {*SplitPlan.model_fields, "positive_class", "name", "device", "processes"}

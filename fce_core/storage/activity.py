@@ -59,20 +59,19 @@ def working_on(store: Store, run: str, then: str, fold: int | None = None) -> It
     """Mark the run as running and, after the block, as `then`, failed or interrupted.
 
     Inside another such block it does nothing, so a run stays running from one step to the next.
-    A finished run stays finished.
+    Nor does it touch a finished run.
     """
-    if run in _in_hand.get():
-        yield
-        return
     with locked(store, run, fold):
-        unfinished = (RunRow.id == run) & (RunRow.status != "finished")
-        _update(store, unfinished, status="running", error=None)
+        if run in _in_hand.get() or find_run(store, run).status == "finished":
+            yield
+            return
+        update_run(store, run, status="running", error=None)
         start, before = time.monotonic(), _in_hand.set(_in_hand.get() | {run})
 
         def end(**outcome: Any) -> None:
             update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start))
-            if outcome:
-                _update(store, unfinished, **outcome)
+            if outcome:  # registering finishes a run, whatever happens next
+                _update(store, (RunRow.id == run) & (RunRow.status != "finished"), **outcome)
 
         try:
             with explained():

@@ -19,8 +19,8 @@ _TITLES = {
     "training": "training",
     "features": "extracting features",
     "heads": "fitting the heads",
-    "scoring": "scoring",
-    "gate": "registering",
+    "scoring": "being scored",
+    "gate": "being judged",
 }
 
 
@@ -36,10 +36,13 @@ class Progress:
     best_loss: float | None
 
     @property
+    def doing(self) -> str:
+        """The step of a running run, and otherwise its status."""
+        return self.step if self.step and self.status == "running" else self.status
+
+    @property
     def headline(self) -> str:
-        """Changes only with the status and the step."""
-        text = f"{self.run} ({self.recipe}) is {self.status}"
-        return f"{text}: {self.step}" if self.step and self.status == "running" else text
+        return f"{self.run} ({self.recipe}) is {self.doing}"
 
     def __str__(self) -> str:
         if self.best_loss is None:

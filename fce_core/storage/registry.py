@@ -125,6 +125,18 @@ def find_model(store: Store, name: str, at: datetime | None = None) -> Model:
     return models[name]
 
 
+def is_model(store: Store, name: str) -> bool:
+    with store.session() as session:
+        return session.scalar(select(ModelEventRow.id).filter_by(name=name).limit(1)) is not None
+
+
+def champion_of(store: Store, name: str) -> str | None:
+    """Its run, or None if there is no such model or it has no champion."""
+    if is_model(store, name) and CHAMPION in (model := find_model(store, name)).aliases:
+        return model.run()
+    return None
+
+
 def default_model(store: Store, at: datetime | None = None) -> Model:
     """The one that was chosen, else the only one trained on real images, else the latest demo."""
     models = [model for model in list_models(store, at) if CHAMPION in model.aliases]

@@ -1,6 +1,7 @@
 """Finding and updating runs, and the keys of their artifacts."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from datetime import datetime
@@ -19,18 +20,21 @@ from fce_core.training.history import Epoch
 
 REPORT = "report.html"
 
+_NO_MODEL = re.compile(r"latest|r[0-9a-f]{8}")
 _NEWEST_FIRST = select(RunRow).order_by(RunRow.created_at.desc())
 
 
 def find_run(store: Store, reference: str, at: datetime | None = None) -> RunRow:
     """By its id or the start of that, or 'latest', or `model@alias`, or `model@version`.
 
-    'latest' and an alias mean what they did `at` a time, or else now.
+    A model's name alone means its champion. Names mean what they did `at` a time, or else now.
     """
+    check_name(reference, "The run")
     if "@" in reference:
         name, _, wanted = reference.rpartition("@")
         reference = registry.find_model(store, name, at).run(wanted)
-    check_name(reference, "The run")
+    elif not _NO_MODEL.fullmatch(reference) and registry.is_model(store, reference):
+        reference = registry.find_model(store, reference, at).run()
     with store.session() as session:
         if reference == "latest":
             earlier = _NEWEST_FIRST.where(RunRow.created_at <= at) if at else _NEWEST_FIRST
@@ -41,9 +45,7 @@ def find_run(store: Store, reference: str, at: datetime | None = None) -> RunRow
     if len(found) > 1:
         raise FceError(f"'{reference}' could be any of {listing(run.id for run in found)}.")
     if not found:
-        is_model = any(model.name == reference for model in registry.list_models(store))
-        hint = f"Did you mean '{reference}@champion'?" if is_model else "See `fce runs`."
-        raise FceError(f"There is no run '{reference}'. {hint}")
+        raise FceError(f"There is no run '{reference}'. See `fce runs`.")
     return found[0]
 
 

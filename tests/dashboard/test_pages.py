@@ -186,7 +186,7 @@ def test_a_version_is_promoted_and_rolled_back(page, site):
 
     page.goto(f"{site.url}/models?model=breakhis-sample")
     shows(page, "Version 2 is waiting for your decision", "on 40 held-out patients")
-    shows(page, "Retraining breakhis-sample: the recipe first on")
+    shows(page, "Retraining will run the recipe first on")
     page.get_by_role("button", name="Refuse version 2").click()
     expect(page.get_by_text("waiting for your decision")).to_have_count(0)
     page.get_by_role("button", name="Make this the default model").click()

@@ -45,6 +45,7 @@ def test_the_store_opens_and_goes_on(fce, old, how, monkeypatch):
 
     again = fce("evaluate", run["run"], "lab", "--json").json
     assert again["metrics"] == pytest.approx(expected["metrics"], abs=1e-3)
+    assert fce("retrain", "--data", "lab", "--json").json["run"] == run["run"]  # and no twin
     refitted = fce("fit-hybrids", run["run"], "--json").json
     assert (refitted["status"], refitted["model"]) == ("finished", "lab@2")
     assert "against the champion's" in refitted["registry"]

@@ -158,3 +158,11 @@ def test_a_site_of_one_class_has_no_balanced_accuracy(fce, store, lab):
     assert [s.metrics["balanced_accuracy"] for s in run.evaluation.slices["site"].values()] == [
         None
     ] * 2
+
+    edit_sheet(lab, lambda row, n: row | {"site": "north" if n <= 12 and n % 2 else "south"})
+    alone = finished(store, lab, "probe", test_site="north", **FROZEN)
+    assert alone.metrics["balanced_accuracy"] is None and alone.metrics["accuracy"] is not None
+    assert "With one class, balanced accuracy is undefined" in fce("show").out
+    assert all(
+        fce(*own).code == 0 for own in (["runs"], ["models"], ["report", "--out", lab / "r"])
+    )

@@ -87,6 +87,7 @@ def test_with_several_real_models_the_user_chooses_or_is_asked(fce, store, lab, 
     with pytest.raises(FceError, match="several models"):
         predict_batch(str(image))
 
+    assert f"Model {first}" in fce("predict", image, "--model", "lab").err
     assert fce("default", "lab", "--json").json == {"model": "lab"}
     finished(store, draw_lab(tmp_path / "south", 18), "probe", **FROZEN)
     assert f"Model {first}" in fce("predict", image).err

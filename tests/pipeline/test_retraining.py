@@ -155,6 +155,7 @@ def test_refitting_the_champion_makes_a_new_version_and_changes_nothing(fce, sto
     assert fce("resume", champion.run).code == 0
     after = fce("show", "lab@champion", "--json").json
     assert (after["run"], after["metrics"]) == (champion.run, champion.metrics)
+    assert after["seconds"] == champion.seconds
     assert {path: path.read_bytes() for path in Path(champion.bundle).iterdir()} == files
 
     expected = load_model("lab@2").predict(tissue())
@@ -177,3 +178,12 @@ def test_an_interrupted_refit_leaves_the_champion_in_service(fce, store, lab, mo
     assert (refit["status"], first["status"]) == ("interrupted", "finished")
     resumed = fce("resume", refit["run"], "--json").json
     assert resumed["model"] == "lab@2" and resumed["recipe"]["grid_search"]
+
+
+def test_a_damaged_champion_can_be_replaced(fce, store, lab):
+    champion = finished(store, lab, "probe", **FROZEN)
+    Path(champion.bundle, "bundle.json").write_text("rot")
+    draw_lab(lab, 22)
+    successor = fce("retrain", "--json").json
+    assert successor["decision"] == "waiting" and "bundle.json is damaged" in successor["registry"]
+    assert fce("promote", "lab@2").code == 0 and load_model().predict(tissue())[0].label

@@ -85,7 +85,7 @@ def test_a_run_is_shown_from_its_start_and_retry_continues_it_whatever_is_prepar
 
     until(lambda: "Epoch 2/9999: train loss" in up.api.log(flow_run))
     bar = until(lambda: next((own for own in bars(up, flow_run) if own["data"]), None))
-    assert "is running: training" in bar["description"] and bar["data"] < 90
+    assert bar["description"] == f"{bar['data']:.0f}%: training" and bar["data"] < 90
     assert any(f"/run?run={run}" in str(own["data"]) for own in up.api.artifacts(flow_run))
     cancel(up, flow_run, run)
     assert f"cancelled in Prefect. Continue with Retry in Prefect, or with: fce resume {run}" in (
