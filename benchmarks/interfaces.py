@@ -61,6 +61,8 @@ def measure(data: Path, more_runs: int, folder: Path) -> dict[str, float]:
     time("run --recipe probe", "lab")
     first = find_run(store, "latest").id
     time("fit-hybrids", first)
+    time("backup", folder / "backup")  # now, as the copies of a run's rows have no files
+    time("restore", folder / "backup", FCE_HOME=str(folder / "restored"))
     if more_runs:
         add_runs(store, first, more_runs)
     time("retrain", note=", with nothing to do")
@@ -78,8 +80,6 @@ def measure(data: Path, more_runs: int, folder: Path) -> dict[str, float]:
     times |= page_seconds(store.home, images[:5])
     time("promote", second)
     time("rollback", "lab")
-    time("backup", folder / "backup")
-    time("restore", folder / "backup", FCE_HOME=str(folder / "restored"))
     time("delete", second)
     time("gc")
     return times

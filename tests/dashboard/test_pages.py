@@ -19,7 +19,7 @@ from fce_core.storage.runs import default_run
 from fce_core.storage.store import Store
 from fce_core.studies.study import Study
 from tests import services
-from tests.making import TINY
+from tests.making import FROZEN, TINY, draw_lab
 from tests.running import finish, finished, started
 
 MARKUP = "**x** [a](b) <i>c</i> :red[d] $e$"
@@ -201,6 +201,18 @@ def test_a_version_is_promoted_and_rolled_back(page, site):
     assert champion() == 1
     page.get_by_role("button", name="Retrain").click()
     page.get_by_text("Run `fce up`").wait_for()
+
+
+def test_with_several_real_models_predict_asks_until_one_is_the_default(page, tmp_path):
+    store = Store(Settings(home=tmp_path / "home"))
+    for name in ("north", "south"):
+        finished(store, draw_lab(tmp_path / name), "probe", **FROZEN)
+    with serving(store.home) as (url, _):
+        page.goto(f"{url}/predict")
+        shows(page, "Choose a model")
+        registry.choose_default(store, "north")
+        page.reload()
+        shows(page, "north@champion")
 
 
 def address(url, name):

@@ -7,9 +7,17 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, insert, select
 
 from fce_core import load_model
 from fce_core.inference.bundle import FORMAT_VERSION
+from fce_core.settings import read_settings
+from fce_core.storage import database
+from fce_core.storage.datasets import find_preparation
+from fce_core.storage.evaluations import load_evaluation
+from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
 from fce_core.storage.studies import list_studies, load_study_result
 
@@ -62,3 +70,27 @@ def test_a_stored_mean_over_one_class_becomes_undefined(fce, old, monkeypatch):
         expected = None if scores["absent_classes"] else scores["metrics"]["balanced_accuracy"]
         assert after[site]["metrics"]["balanced_accuracy"] == expected
         assert after[site]["metrics"]["accuracy"] == scores["metrics"]["accuracy"]
+
+
+@pytest.mark.parametrize("environment", ["service"], indirect=True)
+def test_a_postgres_database_of_the_first_schema_is_migrated_in_place(environment, old):
+    stored = database.open_sqlite(old / "store/fce.db")
+    (tables := MetaData()).reflect(stored)
+    engine = database.connect(read_settings())
+    with stored.connect() as source, engine.begin() as target:
+        settings = Config(attributes={"connection": target})
+        settings.set_main_option("script_location", str(database.MIGRATIONS))
+        command.upgrade(settings, source.scalar(select(tables.tables["alembic_version"])))
+        for table in tables.sorted_tables:
+            rows = source.execute(select(table)).mappings().all()
+            if rows and table.name != "alembic_version":
+                target.execute(insert(table), rows)
+
+    store, expected = open_store(), json.loads((old / "expected.json").read_text())
+    evaluation = load_evaluation(store, find_run(store, "lab@champion").id)
+    assert evaluation.overall.metrics == expected["metrics"]
+    one_class = [own for own in evaluation.slices["site"].values() if own.absent_classes]
+    assert one_class and all(own.metrics["balanced_accuracy"] is None for own in one_class)
+    assert find_preparation(store, "lab").source == "/data/lab"
+    for own in (stored, engine, store.engine):
+        own.dispose()
