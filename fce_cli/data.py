@@ -39,6 +39,7 @@ def prepare(
 ) -> None:
     """Read, audit and version a dataset."""
     from fce_core.pipeline.prepare import prepare
+    from fce_core.storage.datasets import exact_reference
     from fce_core.storage.store import open_store
 
     source = options.source_options(labels, patient_pattern, fold_files, layout)
@@ -50,4 +51,6 @@ def prepare(
         from fce_cli.views import print_audit
 
         print_audit(found)
-        say(f"\nNext: fce run {shlex.quote(found.name)} --recipe probe")
+        # Where the name is also a path, it would be read again without these options.
+        reference = exact_reference(found) if Path(found.name).exists() else found.name
+        say(f"\nNext: fce run {shlex.quote(reference)} --recipe probe")

@@ -51,6 +51,8 @@ def prepare(
         return found
 
     source = data if is_remote(data) else str(Path(data).expanduser().resolve())
+    if options == SourceOptions() and not name:
+        _require_one_meaning(store, data, source)
     name = name or _name_of(Path(source))
     check_name(name, "The dataset's name")
 
@@ -81,6 +83,18 @@ def prepare_to_score(
         if not is_taken or datasets.find_preparation(store, found.name).source == found.source:
             datasets.give_name(store, found.id)
     return found
+
+
+def _require_one_meaning(store: Store, data: str, source: str) -> None:
+    """A bare name may be a folder here, and also a dataset that was read in another way."""
+    if data in datasets.names_of(store):
+        known = datasets.find_preparation(store, data)
+        if known.source != source or SourceOptions(**known.options) != SourceOptions():
+            raise FceError(
+                f"'{data}' is a path here, and also a dataset that was read from another place or "
+                f"with other options. Write {datasets.exact_reference(known)} for the dataset, or "
+                f"./{data} to read the path with no options."
+            )
 
 
 def _unchanged(store: Store, mark: str | None) -> PreparationRow | None:

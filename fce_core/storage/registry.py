@@ -1,7 +1,4 @@
-"""Named models, their versions, and the history of their aliases.
-
-The history is the only record: an alias points wherever its promotions and rollbacks leave it.
-"""
+"""Finding named models, registering their versions, and moving their aliases."""
 
 import re
 from collections.abc import Sequence
@@ -15,22 +12,12 @@ from sqlalchemy import delete, func, select, update
 from fce_core.data.names import printable
 from fce_core.errors import FceError
 from fce_core.phrases import listing, suggest
+from fce_core.storage.model_history import CHAMPION, Model, model_from
 from fce_core.storage.store import Store
 from fce_core.storage.tables import DefaultModelRow, ModelEventRow, ModelVersionRow, RunRow
 
 if TYPE_CHECKING:
     from fce_core.storage.listing import ListedRun
-
-CHAMPION = "champion"
-
-
-@dataclass(frozen=True)
-class Version:
-    version: int
-    run: str | None  # None once the run is deleted
-    aliases: list[str]
-    waiting: bool  # for a person to decide, as the gate could not
-    created_at: datetime
 
 
 @dataclass(frozen=True)
@@ -40,57 +27,6 @@ class Verdict:
     action: str
     reason: str
     gate: dict[str, Any] | None = None
-
-
-@dataclass(frozen=True)
-class Event:
-    action: str  # registered, promoted, waiting, refused or rolled back
-    version: int
-    alias: str | None
-    reason: str
-    gate: dict[str, Any] | None  # the held-out scores, if the gate read any
-    created_at: datetime
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    versions: list[Version]
-    aliases: dict[str, int]
-    history: list[Event]
-    is_chosen_default: bool
-    held_out_reads: int  # the more often the gate has looked, the more its winner is flattered
-
-    def version(self, wanted: str) -> Version:
-        """By alias or by number."""
-        number = self.aliases.get(wanted) or wanted.removeprefix("v")
-        for version in self.versions:
-            if str(version.version) == str(number):
-                return version
-        known = [*self.aliases, *(str(version.version) for version in self.versions)]
-        raise FceError(f"{self.name} has no version or alias '{wanted}'. {suggest(wanted, known)}")
-
-    def previous(self, alias: str = CHAMPION) -> int | None:
-        """The version that had the alias before, passing over any that are deleted."""
-        living = {version.version for version in self.versions if version.run}
-        holders = reversed(_holders(self.history).get(alias, []))
-        return next((v for v in holders if v != self.aliases[alias] and v in living), None)
-
-    def decision(self, version: int) -> Event | None:
-        """The last word on whether the version should be champion."""
-        return _decision(self.history, version)
-
-    def history_table(self) -> list[list[str]]:
-        rows = [
-            [f"{e.created_at:%Y-%m-%d %H:%M}", str(e.version), e.action, e.alias or "", e.reason]
-            for e in reversed(self.history)
-        ]
-        return [["When (UTC)", "Version", "Event", "Alias", "Reason"], *rows]
-
-    def run(self, wanted: str = CHAMPION) -> str:
-        if (run := self.version(wanted).run) is None:
-            raise FceError(f"The run of {self.name}@{wanted} has been deleted.")
-        return run
 
 
 def locked(store: Store) -> AbstractContextManager[None]:
@@ -108,7 +44,7 @@ def list_models(store: Store, at: datetime | None = None) -> list[Model]:
         versions = session.scalars(select(ModelVersionRow).order_by(ModelVersionRow.version)).all()
         default = session.scalar(select(DefaultModelRow.name))
     return [
-        _model(
+        model_from(
             name,
             [version for version in versions if version.name == name],
             [event for event in events if event.name == name],
@@ -239,50 +175,6 @@ def version_table(models: Sequence[Model], runs: Sequence["ListedRun"]) -> list[
     return rows
 
 
-def _holders(history: Sequence[Event]) -> dict[str, list[int]]:
-    """For each alias, the versions that it can go back through, with the present one last."""
-    stacks: dict[str, list[int]] = {}
-    for event in history:
-        if event.alias and event.action == "promoted":
-            stacks.setdefault(event.alias, []).append(event.version)
-        elif event.alias and event.action == "rolled back":
-            while stacks[event.alias][-1] != event.version:
-                stacks[event.alias].pop()
-    return stacks
-
-
-def _decision(history: Sequence[Event], version: int) -> Event | None:
-    own = [event for event in history if event.version == version and event.alias == CHAMPION]
-    return own[-1] if own else None
-
-
 def _event(name: str, version: int, verdict: Verdict, alias: str | None) -> ModelEventRow:
     verdict = replace(verdict, reason=printable(verdict.reason))
     return ModelEventRow(name=name, version=version, alias=alias, **asdict(verdict))
-
-
-def _model(
-    name: str, rows: list[ModelVersionRow], events: list[ModelEventRow], is_chosen_default: bool
-) -> Model:
-    history = [Event(e.action, e.version, e.alias, e.reason, e.gate, e.created_at) for e in events]
-    aliases = {alias: stack[-1] for alias, stack in _holders(history).items()}
-    versions = []
-    for row in rows:
-        decision = _decision(history, row.version)
-        versions.append(
-            Version(
-                version=row.version,
-                run=row.run_id,
-                aliases=[alias for alias, holder in aliases.items() if holder == row.version],
-                waiting=bool(row.run_id and decision and decision.action == "waiting"),
-                created_at=row.created_at,
-            )
-        )
-    return Model(
-        name=name,
-        versions=versions,
-        aliases=aliases,
-        history=history,
-        is_chosen_default=is_chosen_default,
-        held_out_reads=sum(event.gate is not None for event in history),
-    )

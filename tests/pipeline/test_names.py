@@ -38,6 +38,21 @@ def test_a_copy_under_another_name_does_not_take_the_run(fce, store, lab, tmp_pa
     assert datasets.names_of(store) == ["lab"] and datasets.is_whole(store, version)
 
 
+def test_a_name_that_is_also_a_folder_is_not_read_again_without_its_options(
+    fce, lab, frozen, monkeypatch
+):
+    monkeypatch.chdir(lab.parent)
+    sheet = edit_sheet(lab, lambda row, patient: row | {"label": "xy"[patient % 2]}, "grade.csv")
+    advice = fce("prepare", "lab", "--labels", sheet).out.splitlines()[-1]
+    assert "./lab to read the path" in fce("run", "lab", *frozen).err
+    assert fce("run", advice.split()[3], *frozen, "--json").json["evaluation"]["classes"] == [
+        "x",
+        "y",
+    ]
+    for data in ("./lab", "lab"):  # once it has no options, both mean the same
+        assert list(fce("prepare", data, "--json").json["classes"]) == ["benign", "malignant"]
+
+
 def test_scoring_another_sites_folder_does_not_take_a_datasets_name(fce, store, lab, tmp_path):
     run = finished(store, lab, "probe", **FROZEN)
     assert fce("evaluate", run.run, draw_lab(tmp_path / "north" / "lab", 24)).code == 0
