@@ -100,7 +100,7 @@ def _current_labels(
         samples = select(dataset, newest.recipe["task"], newest.recipe["magnification"])
     except FceError:  # the name now leads nowhere, or to data that does not have this task
         return labels
-    outcome = Outcome.of(samples, latest.options["labels"])
+    outcome = Outcome.of(samples, latest.options.get("labels"))
     return labels if outcome.difference_from(outcomes[newest.id]) else labels | outcome.labels
 
 

@@ -23,7 +23,7 @@ _CLASSES_IN_A_NAME = 3
 
 
 def outcome_of(store: Store, run: RunRow) -> Outcome:
-    sheet = get_preparation(store, run.preparation_id).options["labels"]
+    sheet = get_preparation(store, run.preparation_id).options.get("labels")
     return Outcome.of(load_split(store, run.split_id).samples, sheet)
 
 

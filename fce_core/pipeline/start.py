@@ -113,7 +113,7 @@ def start_run(
 
 def name_for(store: Store, plan: Plan, asked: str | None) -> str:
     """The model that this run would be a version of."""
-    outcome = Outcome.of(plan.split.samples, plan.preparation.options["labels"])
+    outcome = Outcome.of(plan.split.samples, plan.preparation.options.get("labels"))
     return model_name(store, plan.preparation.name, plan.recipe, outcome, asked)
 
 
