@@ -3,10 +3,7 @@ from pathlib import Path
 import pytest
 
 from fce_core import FceError, Recipe, load_recipe
-from fce_core.data.samples import Sample
-from fce_core.models.factory import describe
 from fce_core.recipes import parse_settings
-from fce_core.training.inputs import fit_preprocessing
 
 
 def test_the_fce_paper_recipe():
@@ -138,20 +135,9 @@ def test_a_chain_of_bases_has_a_limit(tmp_path):
         load_recipe(tmp_path / "101.yaml")
 
 
-@pytest.mark.parametrize("settings", [{"whole_field": False}, {"epochs": 1}])
+@pytest.mark.parametrize("settings", [{}, {"whole_field": False}, {"epochs": 1}])
 def test_a_huge_resize_is_refused_but_a_stored_one_opens(settings):
     fields = {"image_size": 2048, "crop_share": 0.1} | settings
     with pytest.raises(FceError, match="20,480 pixels, and the limit is 5,000"):
         load_recipe(**fields)
     assert Recipe(**fields).image_size == 2048
-
-
-def test_under_whole_field_the_images_decide_the_size():
-    def canvas(width, height):
-        recipe = load_recipe("probe", image_size=2048, crop_share=0.1)
-        samples = [Sample("a.png", "benign", width=width, height=height)]
-        return fit_preprocessing(recipe, describe(recipe.model, 0), samples, []).canvas
-
-    assert canvas(700, 460).model_dump() == {"height": 460, "width": 700}
-    with pytest.raises(FceError, match="6,000 pixels, and the limit is 5,000"):
-        canvas(8000, 6000)

@@ -7,8 +7,6 @@ from fce_core.recipes.recipe import Recipe
 MAX_TEXT_LENGTH = 4096
 # Images are decoded 64 at a time, which at this size and 3:2 is 7 GB.
 MAX_SHORT_SIDE = 5000
-# Under whole_field, fine-tuning enlarges small images to a crop's size, and no further.
-_LARGEST_CHEAP_CROP = 1024
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -20,15 +18,7 @@ def check_recipe(recipe: Recipe) -> None:
                     f"The recipe's {field} is over the limit of {MAX_TEXT_LENGTH:,} characters."
                 )
             check_name(value, f"The recipe's {field}")
-    # Where whole_field keeps images near their own size, only the data can tell.
-    data_decides = recipe.whole_field and (
-        recipe.frozen or recipe.image_size <= _LARGEST_CHEAP_CROP
-    )
-    if not data_decides:
-        check_short_side(recipe, round(recipe.image_size / recipe.crop_share))
-
-
-def check_short_side(recipe: Recipe, short_side: int) -> None:
+    short_side = round(recipe.image_size / recipe.crop_share)
     if short_side > MAX_SHORT_SIDE:
         raise FceError(
             f"image_size={recipe.image_size} with crop_share={recipe.crop_share:g} asks for images "

@@ -15,7 +15,6 @@ from fce_core.data.stain import StainReference
 from fce_core.models.architecture import Architecture
 from fce_core.progress import progress
 from fce_core.recipes import Recipe
-from fce_core.recipes.limits import check_short_side
 from fce_core.spreading import evenly
 
 _LONGEST_ASPECT = 2
@@ -33,7 +32,6 @@ def fit_preprocessing(
         needed = _SMALLEST_FIELD if recipe.frozen else recipe.image_size
         own = median_low(min(s.width, s.height) for s in training)
         short_side = min(short_side, max(needed, own))
-    check_short_side(recipe, short_side)
     aspect = median_low(max(s.width, s.height) / min(s.width, s.height) for s in training)
     canvas = Canvas(height=short_side, width=round(short_side * min(aspect, _LONGEST_ASPECT)))
     # A network that takes one size only must be scored at the size that it was trained at.
