@@ -1,6 +1,7 @@
 """Scoring a run's bundle on another dataset."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from fce_core.data.groups import unit_of
 from fce_core.data.overlap import counterparts
 from fce_core.data.samples import Sample, folded
 from fce_core.data.tasks import classes_of, select
+from fce_core.devices import Precision
 from fce_core.errors import FceError
 from fce_core.evaluation.external import Coverage, ExternalEvaluation
 from fce_core.evaluation.predictions import SERVED, Predictions
@@ -92,17 +94,18 @@ def _protocol_note(
 def _predict(store: Store, model: Predictor, samples: list[Sample]) -> dict[str, Predictions]:
     """What the whole bundle answers, by head."""
 
-    def features(head: str | None) -> list[NDArray]:
+    @cache
+    def features(precision: Precision) -> list[NDArray]:
         folds = range(1, len(model.folds) + 1)
-        return [stored_features(store, model, f, samples, model.precision(head)) for f in folds]
+        return [stored_features(store, model, f, samples, precision) for f in folds]
 
     by_head, ones = {}, np.ones(len(samples), dtype=int)
-    served, unfamiliar = features(None), []
+    served, unfamiliar = features(model.precision()), []
     for start in range(0, len(samples), _IMAGES_AT_ONCE):
         part = [own[start : start + _IMAGES_AT_ONCE] for own in served]
         unfamiliar += model.unfamiliar(model.distances(part), len(part[0])).tolist()
     for name, head in scored_heads(model).items():
-        own = model.probabilities(features(head), head)
+        own = model.probabilities(features(model.precision(head)), head)
         scores = model.rule(head).scores(own)
         by_head[name] = Predictions(model.classes, samples, ones, own, scores, unfamiliar)
     return by_head

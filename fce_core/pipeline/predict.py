@@ -12,7 +12,7 @@ from fce_core.device_locks import reserved
 from fce_core.errors import FceError
 from fce_core.inference.answers import Prediction, answer_table
 from fce_core.loading import bundle_folder, load_model
-from fce_core.pipeline.sources import is_remote, local_copy
+from fce_core.pipeline.sources import is_source, local_copy
 from fce_core.storage.batches import batch_address, save_batch
 from fce_core.storage.datasets import find_preparation
 from fce_core.storage.runs import default_run, find_run
@@ -36,7 +36,7 @@ def find_model(store: Store, reference: str | None, at: datetime | None) -> str:
 
 def find_source(store: Store, data: str | None, at: datetime | None) -> str:
     """A path or a prefix as it is, and for a dataset's name, where that was read from."""
-    if data and (is_remote(data) or Path(data).expanduser().exists()):
+    if data and is_source(data):
         return data
     return find_preparation(store, data or "latest", at).source
 

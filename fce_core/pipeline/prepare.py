@@ -14,7 +14,7 @@ from fce_core.data.scanning import ImageFacts, scan
 from fce_core.data.signature import signature
 from fce_core.data.sources import Annotated, SourceOptions
 from fce_core.errors import FceError
-from fce_core.pipeline.sources import is_remote, local_copy
+from fce_core.pipeline.sources import is_remote, is_source, local_copy
 from fce_core.progress import progress
 from fce_core.storage import datasets
 from fce_core.storage.locks import LockLost
@@ -41,7 +41,7 @@ def prepare(
     """
     options = options or SourceOptions()
     check_name(data, "The source")
-    if not (is_remote(data) or (data and Path(data).expanduser().exists())):
+    if not is_source(data):
         found = datasets.find_preparation(store, data, at)
         if options != SourceOptions() or name:
             raise FceError(

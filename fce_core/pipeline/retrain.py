@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Literal
 
 from fce_core.data.groups import unit_of
@@ -14,7 +13,7 @@ from fce_core.errors import FceError
 from fce_core.evaluation.gate import Gate
 from fce_core.phrases import counted, listing
 from fce_core.pipeline.prepare import prepare
-from fce_core.pipeline.sources import is_remote
+from fce_core.pipeline.sources import is_source
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.recipes import Recipe
 from fce_core.recipes.choosing import RecipeChoice, choose_recipe, is_shipped
@@ -88,7 +87,7 @@ def prepare_again(
     """Read the run's source as it was read then. The dataset's name moves once a run finishes."""
     earlier = datasets.get_preparation(store, run.preparation_id)
     source = data or earlier.source
-    if is_remote(source) or Path(source).expanduser().exists():
+    if is_source(source):
         options = SourceOptions(**earlier.options)
         return prepare(store, source, options, earlier.name, on_trial=True)
     if data and datasets.is_prepared(store, data):

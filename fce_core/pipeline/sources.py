@@ -12,6 +12,11 @@ def is_remote(source: str) -> bool:
     return source.startswith("s3://")
 
 
+def is_source(data: str) -> bool:
+    """Whether it is a prefix or a path on this machine, and so not a dataset's name."""
+    return is_remote(data) or (bool(data) and Path(data).expanduser().exists())
+
+
 @contextmanager
 def local_copy(store: Store, source: str) -> Iterator[Path]:
     """A path as it is, or an `s3://` object or prefix copied for the duration."""
