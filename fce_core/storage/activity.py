@@ -127,6 +127,9 @@ def mark_stopped(store: Store, runs: Iterable[str], status: str, reason: str) ->
     with store.session() as session:
         found = session.scalars(select(RunRow).where(RunRow.id.in_(runs), still_open)).all()
     for run in found:
+        # One that has stopped needs no lock, which another process may be testing just now.
+        error = f"{reason} {how_to_go_on(run.id)}"
+        _update(store, _is(run.id, ["interrupted"]), status=status, error=error)
         _stop_if_idle(store, run, (RunRow.id == run.id) & still_open, status, reason)
 
 

@@ -22,8 +22,8 @@ from tests.running import finished
 from tests.service.prefect_api import PrefectApi
 from tests.services import until
 
-# Twenty seconds of epochs on any machine, so that there is time to stop it.
-_SLOW = TINY | {"epochs": 9999, "repeats": 10, "max_minutes": 0.33}
+# It trains until it is stopped, however long that takes on a busy machine.
+_SLOW = TINY | {"epochs": 9999, "repeats": 10, "max_minutes": 10}
 SLOW = [f"{key}={value}" for key, value in _SLOW.items()]
 
 
@@ -70,6 +70,12 @@ def cancel(up, flow_run, run):
     until(lambda: runs.find_run(up.store, run).status == "cancelled")
 
 
+def let_it_end(up, run):
+    """Give a stopped run a time cap that it has reached, so that its next epoch is the last."""
+    recipe = runs.find_run(up.store, run).recipe
+    runs.update_run(up.store, run, recipe=recipe | {"max_minutes": 1e-6})
+
+
 def bars(up, flow_run):
     return [own for own in up.api.artifacts(flow_run) if own["type"] == "progress"]
 
@@ -94,6 +100,7 @@ def test_a_run_is_shown_from_its_start_and_retry_continues_it_whatever_is_prepar
 
     prepare(up.store, str(draw_lab(up.root / "second", 22)))
     draw_lab(up.root / "first", 24)
+    let_it_end(up, run)
     up.api.retry(flow_run)
     assert up.api.ended(flow_run)["type"] == "COMPLETED"
     assert runs_on(up, "first", "second") == [run]
@@ -122,6 +129,7 @@ def test_retry_of_a_retraining_keeps_its_recipe_and_data_and_survives_stopping_f
         assert up.api.state(own)["type"] in ("CRASHED", "CANCELLED")
     assert "Its worker was stopped" in up.api.state(flow_run)["message"]
 
+    let_it_end(up, run)
     up.api.retry(flow_run)
     assert up.api.ended(flow_run)["type"] == "COMPLETED"
     assert len(runs_on(up, "grown")) == 3 and runs.find_run(up.store, "grown@3").id == run
@@ -131,7 +139,7 @@ def test_retry_of_a_retraining_keeps_its_recipe_and_data_and_survives_stopping_f
 
 def test_after_a_power_cut_the_flow_run_can_be_retried_and_forms_get_no_503(up):
     lab = draw_lab(up.root / "cut")
-    flow_run = up.api.start("train", data=str(lab), set=[*SLOW, "max_minutes=10"])
+    flow_run = up.api.start("train", data=str(lab), set=SLOW)
     run = in_training(up, "cut")
 
     path = f"/deployments/{up.api.deployment('prepare')['id']}/create_flow_run"
