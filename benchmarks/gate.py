@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import norm
 
 from fce_core.evaluation.gate import Gate
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from tests.making import predictions
 
 LABELS = np.array([0] * 13 + [1] * 27)  # of the 40 patients, as in the BreakHis sample
@@ -33,7 +33,7 @@ SETTINGS = (
 )
 
 
-def draw(rng: np.random.Generator, setting: Setting, gain: float) -> list[Predictions]:
+def draw(rng: np.random.Generator, setting: Setting, gain: float) -> list[PredictionTable]:
     """The champion's and the challenger's out-of-fold predictions."""
     sizes = np.full(len(LABELS), 16)
     if setting.uneven:

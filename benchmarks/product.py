@@ -13,11 +13,11 @@ from fce_core import load_model, load_recipe
 from fce_core.data.decoding import decode
 from fce_core.data.preprocessing import Canvas, Preprocessing
 from fce_core.data.stain import StainReference
-from fce_core.devices import choose_device
 from fce_core.pipeline.hybrids import fit_hybrids
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.train import train
+from fce_core.runtime.devices import choose_device
 from fce_core.storage import runs
 from fce_core.storage.store import open_store
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from fce_core.starting import collect_garbage_seldom, import_training
+from fce_core.runtime.startup import collect_garbage_seldom, import_training
 
 if __name__ == "__main__":
     collect_garbage_seldom()

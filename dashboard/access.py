@@ -6,8 +6,8 @@ import time
 import streamlit as st
 
 from dashboard.serve import LOOPBACK
-from fce_core.errors import FceError
-from fce_core.settings import read_settings
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.settings import read_settings
 
 
 def is_admitted() -> bool:

@@ -9,8 +9,8 @@ import webbrowser
 from importlib import import_module
 from pathlib import Path
 
-from fce_core.processes import when_orphaned
-from fce_core.settings import read_settings
+from fce_core.runtime.processes import when_orphaned
+from fce_core.runtime.settings import read_settings
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -32,7 +32,7 @@ def serve(host: str, port: int, open_browser: bool = False) -> None:
         *(f"dashboard.views.{name}" for name in TITLES),
         "fce_core.inference.predictor",
         "fce_core.inference.engine",
-        "fce_core.models.factory",
+        "fce_core.encoders.factory",
     ):
         import_module(module)
     if open_browser:

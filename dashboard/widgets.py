@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import streamlit as st
 
-from fce_core.errors import FceError
-from fce_core.markdown import markdown_table, plain
 from fce_core.reporting.charts import Chart
+from fce_core.runtime.errors import FceError
 from fce_core.storage.listing import ListedRun
+from fce_core.text.markdown import markdown_table, plain
 
 NO_RUNS = "There are no runs yet. In a terminal, run `fce demo`, or `fce run DATA` on your images."
 
@@ -37,7 +37,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def charts(specs: Iterable[Chart], width: int = 295, height: int = 340) -> None:
-    """Side by side, wrapping at the page's edge."""
+    """Subset by side, wrapping at the page's edge."""
     with st.container(horizontal=True):
         for spec in specs:
             crowded = max(0, spec.get("height", 0) - 230)  # by many classes, which need room

@@ -7,7 +7,7 @@ from typer import Argument
 
 from fce_cli import options
 from fce_cli.output import print_json, say
-from fce_core.phrases import counted
+from fce_core.text.phrases import counted
 
 
 def backup(

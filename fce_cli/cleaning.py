@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_json, say
-from fce_core.errors import FceError
-from fce_core.phrases import counted
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted
 
 
 def delete(

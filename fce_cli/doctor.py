@@ -10,8 +10,8 @@ from typer import Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_wrapped
-from fce_core.errors import FceError, describe_error
-from fce_core.phrases import counted
+from fce_core.runtime.errors import FceError, describe_error
+from fce_core.text.phrases import counted
 
 _LOW_DISK_GB = 2
 
@@ -49,7 +49,7 @@ def _run(name: str, check: Callable[[], str]) -> Check:
 
 
 def _home() -> str:
-    from fce_core.settings import read_settings
+    from fce_core.runtime.settings import read_settings
 
     home = read_settings().writable_home()
     if (free := shutil.disk_usage(home).free / 1e9) < _LOW_DISK_GB:
@@ -65,7 +65,7 @@ def _database() -> str:
 
 
 def _artifacts() -> str:
-    from fce_core.settings import read_settings
+    from fce_core.runtime.settings import read_settings
     from fce_core.storage.store import open_artifacts
 
     settings = read_settings()
@@ -91,7 +91,7 @@ def _prefect() -> str:
 
 
 def _device() -> str:
-    from fce_core.devices import choose_device, device_name
+    from fce_core.runtime.devices import choose_device, device_name
 
     return device_name(choose_device())
 

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_csv, print_json, print_table, print_wrapped, say
-from fce_core.errors import FceError
-from fce_core.phrases import suggest
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import suggest
 
 
 def runs(
@@ -107,8 +107,8 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Show what differs between runs, and whether the data can tell them apart."""
-    from fce_core.evaluation import wording
     from fce_core.pipeline.comparing import compare
+    from fce_core.reporting import wording
     from fce_core.storage.store import open_store
 
     if len(runs) < 2:

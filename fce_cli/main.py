@@ -19,10 +19,10 @@ from fce_cli import (
     training,
 )
 from fce_core.data.names import printable_lines
-from fce_core.errors import FceError
-from fce_core.faults import explained
-from fce_core.starting import collect_garbage_seldom
-from fce_core.storage.patience import patient
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.faults import explained
+from fce_core.runtime.retries import retrying
+from fce_core.runtime.startup import collect_garbage_seldom
 
 # These wait for a service that goes away in the middle of their work, as flows do.
 _LONG_COMMANDS = ("prepare", "run", "demo", "evaluate", "study", "backup", "restore")
@@ -79,7 +79,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets the same bytes anywhere
     try:
-        with explained(), patient(command in _LONG_COMMANDS):
+        with explained(), retrying(command in _LONG_COMMANDS):
             app(prog_name="fce")
     except (FceError, OSError) as error:
         sys.exit(f"Error: {printable_lines(str(error))}")

@@ -22,7 +22,7 @@ def print_json(value: object) -> None:
 
 
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
-    from fce_core.csv_text import to_csv
+    from fce_core.text.csv_text import to_csv
 
     write_text(to_csv(rows))
 

@@ -8,11 +8,11 @@ from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_csv, print_json, print_table, print_wrapped, say, write_text
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
 
 if TYPE_CHECKING:
-    from fce_core.inference.answers import Prediction, Rule
+    from fce_core.inference.decisions import DecisionRule, Prediction
     from fce_core.inference.predictor import Predictor
 
 _MODEL_HELP = "A run, name@alias or a bundle's folder. If left out, the default model."
@@ -45,8 +45,8 @@ def predict(
         raise FceError(f"There is no file or folder {listing(paths)}.")
     if (csv and json) or (one_patient and patient_pattern):
         raise FceError("Choose --csv or --json, and --one-patient or --patient-pattern.")
-    from fce_core.inference.answers import answer_table, brief_table
-    from fce_core.loading import load_model
+    from fce_core.inference.decisions import brief_table, prediction_rows
+    from fce_core.pipeline.loading import load_model
 
     predictor = load_model(model, device)
     bundle, rule = predictor.bundle, predictor.rule(head, sensitivity)
@@ -67,7 +67,7 @@ def predict(
     if json:
         print_json(answers)
     elif csv:
-        print_csv(answer_table(answers, predictor.classes))
+        print_csv(prediction_rows(answers, predictor.classes))
     else:
         print_table(brief_table(answers, "Patient" if by_patient else "Image"))
     if none_read:
@@ -92,7 +92,7 @@ def export(
 ) -> None:
     """Write a bundle that predicts with no database, and an ONNX file that agrees with it."""
     from fce_core.inference import exporting
-    from fce_core.loading import load_model
+    from fce_core.pipeline.loading import load_model
 
     predictor = load_model(model, "cpu")
     out = out or Path(f"fce-{predictor.bundle.run}")
@@ -138,7 +138,7 @@ def _explained(
 
 
 def _by_patient(
-    answers: "list[Prediction]", rule: "Rule", pattern: str | None
+    answers: "list[Prediction]", rule: "DecisionRule", pattern: str | None
 ) -> "list[Prediction]":
     from fce_core.data.patient_patterns import with_patients
     from fce_core.data.samples import Sample

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_table, print_wrapped, say
-from fce_core.errors import FceError
-from fce_core.phrases import counted, how_to_decide
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted, how_to_decide
 
 Alias = Annotated[str, Option(help="The alias to move.")]
 Reason = Annotated[str, Option(help="Why, for the model's history.")]
@@ -19,7 +19,7 @@ def models(
 ) -> None:
     """List the registered models, their versions and their aliases."""
     from fce_core.storage import registry
-    from fce_core.storage.listing import list_runs
+    from fce_core.storage.listing import list_runs, version_table
     from fce_core.storage.store import open_store
 
     store = open_store()
@@ -30,7 +30,7 @@ def models(
     if not found:
         say("There are no models yet. Try `fce demo`, or `fce run DATA`.")
         return
-    print_table(registry.version_table(found, list_runs(store)))
+    print_table(version_table(found, list_runs(store)))
     for model in found:
         if model.is_chosen_default:
             say(f"\nThe default model is {model.name}.")

@@ -15,7 +15,7 @@ from typer import Option
 
 from fce_cli import options
 from fce_cli.output import print_facts, print_json, say
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 Limit = Annotated[
     int | None, Option(min=1, help="Most runs to compute at once. By default, one for each GPU.")
@@ -28,7 +28,7 @@ def up(
     limit: Limit = None,
 ) -> None:
     """Start a Prefect server, the deployments, a worker and the dashboard, on loopback."""
-    from fce_core.processes import child
+    from fce_core.runtime.processes import child
     from fce_core.storage.store import open_store
     from flows import server
 
@@ -54,7 +54,7 @@ def up(
         shared = {"env": environment, "stdout": log, "stderr": subprocess.STDOUT}
         children = {
             "dashboard": stack.enter_context(child("dashboard.serve", dashboard_port, **shared)),
-            "worker": stack.enter_context(child("flows.worker", limit or 0, **shared)),
+            "worker": stack.enter_context(child("flows.worker_process", limit or 0, **shared)),
         }
         deploy()
         ready = False
@@ -101,7 +101,7 @@ def worker(
 
     open_store().artifacts.exists("datasets")  # a store that is away is named now, not in each run
     with prefect_server(temporary=False):
-        from flows.worker import work
+        from flows.worker_process import work
 
         work(limit, name)
 

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_table, print_wrapped, say
-from fce_core.errors import FceError
-from fce_core.phrases import counted
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted
 
 
 def study(
@@ -70,7 +70,7 @@ def study(
 
     with prefect_server(temporary=not workers, to_train=True):
         from flows import studies
-        from flows.workers import fanning_out
+        from flows.dispatch import fanning_out
 
         try:
             with fanning_out(workers):

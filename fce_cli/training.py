@@ -8,7 +8,7 @@ from typer import Option
 
 from fce_cli import options
 from fce_cli.output import print_json, print_wrapped, say
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
@@ -117,7 +117,7 @@ def retrain(
     champion = find_champion(open_store(), model)
     with prefect_server(temporary=not workers, to_train=True):
         from flows import retraining
-        from flows.workers import fanning_out
+        from flows.dispatch import fanning_out
 
         with fanning_out(workers):
             run = retraining.retrain(
@@ -219,7 +219,7 @@ def _run(
     name_for(store, plan_run(store, preparation, recipe), model)
     with prefect_server(temporary=not workers, to_train=True):
         from flows import pipeline
-        from flows.workers import fanning_out
+        from flows.dispatch import fanning_out
 
         with fanning_out(workers):
             return pipeline.run(exact_reference(preparation), recipe, model)

@@ -5,10 +5,10 @@ from typing import TextIO
 
 from fce_cli.output import print_facts, print_table, print_wrapped, say
 from fce_core.data.audit import Audit
-from fce_core.evaluation import wording
 from fce_core.evaluation.scores import Evaluation
+from fce_core.reporting import wording
+from fce_core.reporting.summary import RunSummary
 from fce_core.storage.tables import PreparationRow
-from fce_core.summary import RunSummary
 
 _BRIEF_METRICS = ("balanced_accuracy", "accuracy", "sensitivity", "specificity", "auc")
 _PROBLEMS_OF_A_KIND = 10

@@ -5,10 +5,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fce_core.errors import FceError
-    from fce_core.loading import load_model
-    from fce_core.models.factory import create_model
+    from fce_core.encoders.factory import create_model
+    from fce_core.pipeline.loading import load_model
     from fce_core.recipes import Recipe, load_recipe
+    from fce_core.runtime.errors import FceError
     from fce_core.training.losses import FocalCosineLoss
 
 __all__ = ["FceError", "FocalCosineLoss", "Recipe", "create_model", "load_model", "load_recipe"]
@@ -17,11 +17,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Resolved on first use, so that commands which only read the store never import torch.
 _MODULES = {
-    "FceError": "errors",
+    "FceError": "runtime.errors",
     "FocalCosineLoss": "training.losses",
     "Recipe": "recipes",
-    "create_model": "models.factory",
-    "load_model": "loading",
+    "create_model": "encoders.factory",
+    "load_model": "pipeline.loading",
     "load_recipe": "recipes",
 }
 

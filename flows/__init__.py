@@ -2,8 +2,8 @@
 
 import os
 
-from fce_core.settings import read_settings
-from fce_core.storage.patience import set_patient
+from fce_core.runtime.retries import set_retrying
+from fce_core.runtime.settings import read_settings
 
 # Prefect reads its settings when it is first imported, so these must be in place before that.
 for _name, _value in {
@@ -21,4 +21,4 @@ for _name, _value in {
 if "PREFECT_API_URL" in os.environ:  # such a server answers so while its own Postgres is away
     os.environ.setdefault("PREFECT_CLIENT_RETRY_EXTRA_CODES", "500")
 if "PREFECT__FLOW_RUN_ID" in os.environ:  # a worker has started this process for one flow run
-    set_patient(True)
+    set_retrying(True)

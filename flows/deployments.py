@@ -13,13 +13,13 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
-from fce_core.errors import FceError
-from fce_core.fingerprint import fingerprint
-from fce_core.markdown import plain
+from fce_core.runtime.digests import fingerprint
+from fce_core.runtime.errors import FceError
+from fce_core.text.markdown import plain
 from flows import pipeline, predicting, retraining, studies
+from flows.dispatch import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 from flows.server import TAG, prefect_server, ui_url
 from flows.watchdog import crash_silent_runs
-from flows.workers import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
 
 WATCH = "watch"
 

@@ -7,7 +7,7 @@ from contextvars import copy_context
 
 import httpx
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 from fce_core.storage import runs
 from fce_core.storage.progress import progress_of
 from fce_core.storage.store import open_store

@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from prefect import flow
 
 from fce_core.data.sources import SourceOptions
-from fce_core.errors import FceError
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.recipes import Recipe
 from fce_core.recipes.choosing import choose_recipe, settings_from
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, datasets, runs
 from fce_core.storage.store import open_store
 from flows import forms, tasks
+from flows.dispatch import cancellable, fans_out, run_on_workers
 from flows.following import following
 from flows.requests import as_request, current_request
 from flows.showing import note, show_audit, show_external_scores, show_scores
-from flows.workers import cancellable, fans_out, run_on_workers
 
 Steps = Sequence[Callable[[str], None]]
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 from prefect import flow
 
-from fce_core.inference.answers import brief_table
-from fce_core.phrases import listing
+from fce_core.inference.decisions import brief_table
 from fce_core.recipes.recipe import Head
 from fce_core.storage.store import open_store
+from fce_core.text.phrases import listing
 from flows.requests import as_request, current_request
 from flows.showing import note, show_link, show_text
 

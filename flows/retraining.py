@@ -7,9 +7,9 @@ from prefect import flow
 
 from fce_core.evaluation.gate import Gate
 from fce_core.pipeline import retrain as steps
-from fce_core.progress import console
 from fce_core.recipes import Recipe
 from fce_core.recipes.choosing import settings_from
+from fce_core.runtime.progress import console
 from fce_core.storage import activity
 from fce_core.storage.datasets import get_preparation
 from fce_core.storage.runs import find_run

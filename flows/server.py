@@ -8,11 +8,11 @@ from importlib import import_module
 
 from filelock import FileLock, Timeout
 
-from fce_core.errors import FceError, Unreachable
-from fce_core.processes import child
-from fce_core.settings import read_settings
-from fce_core.starting import import_training
-from fce_core.storage.patience import patient
+from fce_core.runtime.errors import FceError, Unreachable
+from fce_core.runtime.processes import child
+from fce_core.runtime.retries import retrying
+from fce_core.runtime.settings import read_settings
+from fce_core.runtime.startup import import_training
 
 # On every flow run of FCE's, to tell them from others' on a shared server.
 TAG = "fce"
@@ -67,7 +67,7 @@ def using(url: str) -> Iterator[str]:
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    with temporary_settings({PREFECT_API_URL: url}), patient(), tags(TAG):
+    with temporary_settings({PREFECT_API_URL: url}), retrying(), tags(TAG):
         _require_answer(url)
         try:
             yield url
@@ -83,7 +83,9 @@ def embedded_server(port: int = 0, lasting: bool = False, to_train: bool = False
     home = read_settings().writable_home()
     with (
         (log := home / "prefect.log").open("a") as errors,
-        child("flows.serve", port, lasting, stdout=subprocess.PIPE, stderr=errors) as server,
+        child(
+            "flows.server_process", port, lasting, stdout=subprocess.PIPE, stderr=errors
+        ) as server,
     ):
         if to_train:
             import_training()

@@ -11,13 +11,13 @@ from prefect import artifacts
 from prefect.logging.handlers import APILogHandler
 
 from fce_core.data.audit import Audit
-from fce_core.evaluation import wording
 from fce_core.evaluation.external import ExternalEvaluation
-from fce_core.markdown import markdown_table, plain
 from fce_core.pipeline.summaries import summarise
-from fce_core.settings import read_settings
+from fce_core.reporting import wording
+from fce_core.runtime.settings import read_settings
 from fce_core.storage.store import open_store
 from fce_core.storage.tables import PreparationRow
+from fce_core.text.markdown import markdown_table, plain
 
 _FINDINGS_SHOWN = 100
 

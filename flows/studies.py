@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 from prefect import flow
 from pydantic import Field
 
-from fce_core.phrases import counted
 from fce_core.pipeline.studies import cell_state, choose_study, record_study, run_of_cell
-from fce_core.progress import console
+from fce_core.runtime.progress import console
 from fce_core.storage.datasets import get_preparation
 from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
 from fce_core.studies import tables
 from fce_core.studies.results import StudyResult
 from fce_core.studies.study import Study
+from fce_core.text.phrases import counted
 from flows import forms, tasks
+from flows.dispatch import fans_out, run_on_workers
 from flows.pipeline import resume
 from flows.requests import as_request, current_request
 from flows.showing import ProgressBar, note, show_link, show_text
-from flows.workers import fans_out, run_on_workers
 
 StudyName = Literal[
     "leakage",

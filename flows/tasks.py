@@ -9,10 +9,10 @@ from typing import Any
 from prefect import State, task
 
 from fce_core.data.sources import SourceOptions
-from fce_core.errors import FceError, Unreachable
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.pipeline import prepare, start
 from fce_core.recipes import Recipe
+from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.storage import runs
 from fce_core.storage.datasets import get_preparation
 from fce_core.storage.store import open_store

@@ -15,7 +15,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger, Pos
 from prefect.exceptions import PrefectException
 from prefect.states import Cancelled, Crashed
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 from fce_core.storage import database, requests
 from fce_core.storage.activity import notice_deaths
 from fce_core.storage.store import Store, open_store

@@ -9,7 +9,7 @@ from fce_core.data.groups import with_groups
 from fce_core.data.samples import Sample
 from fce_core.data.sources import SYNTHETIC_MARKER
 from fce_core.data.synthetic import draw_dataset, draw_tissue
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 
 # A network that trains in a moment and needs no download.
 TINY = {
@@ -60,7 +60,7 @@ def predictions(targets, probabilities, patients=None, classes=None):
         Sample(f"{i}.png", classes[target], patient=f"p{p}", group=f"p{p}", pixels=str(i))
         for i, (target, p) in enumerate(zip(targets, patients, strict=True))
     ]
-    return Predictions(
+    return PredictionTable(
         classes, samples, np.ones(len(samples), dtype=int), probabilities, probabilities
     )
 

@@ -5,9 +5,9 @@ import csv
 import streamlit as st
 
 from dashboard import widgets
-from fce_core.phrases import counted
 from fce_core.storage.batches import batch_file
 from fce_core.storage.store import open_store
+from fce_core.text.phrases import counted
 
 _ROWS_SHOWN = 1000
 

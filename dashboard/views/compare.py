@@ -5,18 +5,17 @@ from dataclasses import replace
 import streamlit as st
 
 from dashboard import pictures, widgets
-from fce_core.evaluation import wording
+from fce_core.data.sampling import evenly
 from fce_core.evaluation.comparison import Pairing
 from fce_core.evaluation.curves import curves
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from fce_core.evaluation.scores import Evaluation, Scores
-from fce_core.markdown import plain
-from fce_core.phrases import counted
 from fce_core.pipeline.comparing import Comparison, compare
-from fce_core.reporting import charts
-from fce_core.spreading import evenly
+from fce_core.reporting import charts, wording
 from fce_core.storage.listing import list_runs
 from fce_core.storage.store import open_store
+from fce_core.text.markdown import plain
+from fce_core.text.phrases import counted
 
 _MOST_RUNS = 6
 _MOST_PICTURES = 12
@@ -108,7 +107,7 @@ def _overview(comparison: Comparison, evaluations: dict[str, Evaluation]) -> Non
 
 
 def _plots(
-    comparison: Comparison, evaluations: dict[str, Evaluation], served: dict[str, Predictions]
+    comparison: Comparison, evaluations: dict[str, Evaluation], served: dict[str, PredictionTable]
 ) -> None:
     rocs = [
         replace(curve, name=run if evaluation.positive_class else f"{run}, {curve.name}")
@@ -160,7 +159,7 @@ def _parts(evaluations: dict[str, Evaluation]) -> None:
     )
 
 
-def _disagreements(pairing: Pairing, served: dict[str, Predictions]) -> None:
+def _disagreements(pairing: Pairing, served: dict[str, PredictionTable]) -> None:
     count = counted(len(pairing.disagreements), "image")
     if pairing.verdict == "not_comparable":
         st.markdown(plain(pairing.summary))

@@ -7,11 +7,11 @@ from PIL import Image
 
 from dashboard import widgets
 from fce_core.data.audit import Audit
-from fce_core.markdown import plain
+from fce_core.data.sampling import evenly
 from fce_core.reporting.charts import count_chart
-from fce_core.spreading import evenly
 from fce_core.storage.datasets import image_paths, list_preparations, load_dataset
 from fce_core.storage.store import open_store
+from fce_core.text.markdown import plain
 
 _EXAMPLES = 6
 

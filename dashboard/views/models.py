@@ -3,13 +3,13 @@
 import streamlit as st
 
 from dashboard import widgets
-from fce_core.markdown import plain
-from fce_core.phrases import counted
 from fce_core.pipeline.promoting import promote_by_hand
 from fce_core.pipeline.retrain import find_champion, intention
 from fce_core.storage import registry
-from fce_core.storage.listing import list_runs
+from fce_core.storage.listing import list_runs, version_table
 from fce_core.storage.store import Store, open_store
+from fce_core.text.markdown import plain
+from fce_core.text.phrases import counted
 
 _BY_HAND = "by hand, in the dashboard"
 _MOST_SHOWN = 3  # of the versions that are waiting
@@ -23,7 +23,7 @@ def show() -> None:
     model = models[widgets.linked_choice("Model", "model", {name: name for name in models})]
     if done := st.session_state.pop("done", None):
         st.success(plain(done))
-    widgets.table(registry.version_table([model], list_runs(store)))
+    widgets.table(version_table([model], list_runs(store)))
 
     if len(models) > 1:
         _default(store, model)

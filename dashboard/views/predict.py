@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import streamlit as st
 
 from dashboard import pictures, widgets
-from fce_core.csv_text import to_csv
-from fce_core.errors import FceError
+from fce_core.data.sampling import evenly
 from fce_core.evaluation.predictions import SERVED
-from fce_core.inference.answers import Prediction, answer_table, brief_table
-from fce_core.markdown import plain
+from fce_core.inference.decisions import Prediction, brief_table, prediction_rows
 from fce_core.reporting.charts import probability_chart
-from fce_core.spreading import evenly
+from fce_core.runtime.errors import FceError
 from fce_core.storage import registry
 from fce_core.storage.datasets import image_path
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.listing import ListedRun, list_runs
 from fce_core.storage.runs import default_run, find_run
 from fce_core.storage.store import Store, open_store
+from fce_core.text.csv_text import to_csv
+from fce_core.text.markdown import plain
 
 _MOST_MODELS = 3
 _MOST_IMAGES = 500
@@ -93,7 +93,7 @@ def show() -> None:
                 answers = [_closely(run, shown, sensitivity, wide=len(chosen) == 1)]
                 if len(given) > 1:
                     answers = _together(run, given, sensitivity, one_patient)
-                table = to_csv(answer_table(answers, pictures.model(run).classes))
+                table = to_csv(prediction_rows(answers, pictures.model(run).classes))
                 name = f"predictions-{run}.csv"
                 st.download_button("Download as CSV", table.encode("utf-8-sig"), name, key=name)
     elif chosen:

@@ -6,20 +6,20 @@ import streamlit as st
 from PIL import Image
 
 from dashboard import pictures, widgets
-from fce_core.evaluation import wording
-from fce_core.evaluation.predictions import SERVED, Predictions
-from fce_core.markdown import plain
+from fce_core.evaluation.predictions import SERVED, PredictionTable
 from fce_core.pipeline.report import write_report
 from fce_core.pipeline.summaries import summarise
+from fce_core.reporting import wording
 from fce_core.reporting.charts import learning_chart
 from fce_core.reporting.report import run_charts, worst_mistakes
+from fce_core.reporting.summary import RunSummary
 from fce_core.storage.activity import ACTIVE
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.listing import list_runs
 from fce_core.storage.progress import active_progress
 from fce_core.storage.runs import find_run
 from fce_core.storage.store import open_store
-from fce_core.summary import RunSummary
+from fce_core.text.markdown import plain
 
 
 def show() -> None:
@@ -101,7 +101,7 @@ def _about(run: RunSummary) -> None:
     widgets.table([("Status", status), ("Images", run.split_text()), *run.facts()])
 
 
-def _mistakes(run: RunSummary, predictions: Predictions) -> None:
+def _mistakes(run: RunSummary, predictions: PredictionTable) -> None:
     if not (worst := worst_mistakes(predictions, 8)):
         st.success("No test image was misclassified.")
         return

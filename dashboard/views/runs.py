@@ -6,11 +6,11 @@ import streamlit as st
 
 from dashboard import widgets
 from dashboard.navigation import page
-from fce_core.markdown import plain
-from fce_core.phrases import counted
 from fce_core.storage.listing import ListedRun, list_runs
 from fce_core.storage.progress import active_progress
 from fce_core.storage.store import open_store
+from fce_core.text.markdown import plain
+from fce_core.text.phrases import counted
 
 _FILTERS = {
     "Dataset": "dataset_name",

@@ -3,11 +3,11 @@
 import streamlit as st
 
 from dashboard import widgets
-from fce_core.markdown import plain
 from fce_core.storage.store import open_store
 from fce_core.storage.studies import list_studies, load_study_result
 from fce_core.studies import tables
 from fce_core.studies.plot import study_chart
+from fce_core.text.markdown import plain
 
 
 def show() -> None:

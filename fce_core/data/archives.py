@@ -12,7 +12,7 @@ from typing import IO
 
 from fce_core.data.files import is_visible
 from fce_core.data.names import printable
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
 MAX_UNPACKED_BYTES = 64 * 2**30

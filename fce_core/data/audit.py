@@ -9,7 +9,7 @@ from fce_core.data import patient_patterns
 from fce_core.data.groups import unit_of
 from fce_core.data.samples import Problem, Sample
 from fce_core.data.tasks import classes_of, copies, has_subtypes, select
-from fce_core.phrases import counted, listing
+from fce_core.text.phrases import counted, listing
 
 # One each for training, validation and test.
 _PATIENTS_TO_TEST = 3

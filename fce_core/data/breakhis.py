@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fce_core.data.samples import SIDE_SPELLINGS, Sample, Side
+from fce_core.data.samples import SUBSET_SPELLINGS, Sample, Subset
 from fce_core.data.sheets import read_text
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 SUBTYPES = {
     "B_A": "adenosis",
@@ -62,7 +62,7 @@ def is_fold_file(path: Path) -> bool:
 
 def with_official_folds(samples: Iterable[Sample], files: Sequence[Path]) -> list[Sample]:
     """Record each image's side in every fold of `dsfold*.txt` or Kaggle's `Folds.csv`."""
-    sides: dict[str | None, dict[int, Side]] = defaultdict(dict)
+    sides: dict[str | None, dict[int, Subset]] = defaultdict(dict)
     for file in files:
         for line, name, fold, side in _read_fold_file(file):
             if sides[name].setdefault(fold, side) != side:
@@ -80,7 +80,7 @@ def _stem(path: str) -> str | None:
     return match[0].upper() if match else None
 
 
-def _read_fold_file(file: Path) -> Iterator[tuple[int, str, int, Side]]:
+def _read_fold_file(file: Path) -> Iterator[tuple[int, str, int, Subset]]:
     data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
     # No field of either form holds a separator, so one reader serves both.
     rows = csv.reader(re.sub(r"[|;\t]", ",", read_text(data, file)).splitlines())
@@ -92,7 +92,7 @@ def _read_fold_file(file: Path) -> Iterator[tuple[int, str, int, Side]]:
         elif any(words):
             row = dict(zip(header, words, strict=False))
             name, fold = _stem(row.get("filename", "")), row.get("fold", "")
-            side = SIDE_SPELLINGS.get(row.get("grp", ""))
+            side = SUBSET_SPELLINGS.get(row.get("grp", ""))
             if not (name and side and re.fullmatch(r"[1-9]\d?", fold)):
                 raise FceError(
                     f"{file}, row {line}: expected 'name|magnification|fold|train or test' as in "

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 
 from fce_core.data.samples import ProblemKind
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 MAX_PIXELS = 50_000_000

@@ -8,8 +8,8 @@ from pathlib import Path
 import pooch
 
 from fce_core.data import breakhis
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
 
 URL = "http://www.inf.ufpr.br/vri/databases/BreaKHis_v1.tar.gz"
 FILE_NAME = "BreaKHis_v1.tar.gz"

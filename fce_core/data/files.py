@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 _SYSTEM_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "license", "readme"})
 # Anything else goes to the decoder, so an image with a wrong extension is read, not passed over.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fce_core.data import breakhis
-from fce_core.data.samples import SIDE_SPELLINGS, Problem, Sample, folded, parse_magnification
+from fce_core.data.samples import SUBSET_SPELLINGS, Problem, Sample, folded, parse_magnification
 
 
 def from_breakhis_names(images: Sequence[str]) -> tuple[list[Sample], list[Problem]]:
@@ -26,8 +26,10 @@ def from_class_folders(images: Sequence[str]) -> tuple[list[Sample], list[Proble
     """The class is the first folder that is not a split, a magnification or shared by all."""
     folders = {image: image.split("/")[:-1] for image in images}
     # A lone folder named 'test' or 'dev' may well be a class.
-    has_splits = any(SIDE_SPELLINGS.get(f.lower()) == "train" for p in folders.values() for f in p)
-    sides = SIDE_SPELLINGS if has_splits else {}
+    has_splits = any(
+        SUBSET_SPELLINGS.get(f.lower()) == "train" for p in folders.values() for f in p
+    )
+    sides = SUBSET_SPELLINGS if has_splits else {}
     plain = {
         image: [f for f in path if f.lower() not in sides and not _magnification(f)]
         for image, path in folders.items()

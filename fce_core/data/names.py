@@ -2,7 +2,7 @@
 
 import re
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 # Postgres rejects NUL, and a terminal obeys ESC. XML, and so a chart, allows neither, nor U+FFFE
 # and U+FFFF. A surrogate stands for a byte that was not UTF-8, and cannot be encoded.

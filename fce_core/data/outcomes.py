@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from fce_core.data.samples import Sample
 from fce_core.data.tasks import classes_of
-from fce_core.phrases import listing
+from fce_core.text.phrases import listing
 
 # Two receptors' statuses have the same class names. They disagree far more often than a sheet
 # does with its corrected copy.

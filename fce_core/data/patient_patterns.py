@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fce_core.data.samples import Sample, folded
-from fce_core.errors import FceError
-from fce_core.phrases import counted, listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted, listing
 
 _USUAL = (
     r"(?i)(?:^|[^a-z])((?:patient|case|pat|pt|p)[-_ ]?\d+)",

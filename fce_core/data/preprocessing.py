@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from fce_core.data.decoding import decode
 from fce_core.data.stain import StainReference
-from fce_core.threads import in_batches
+from fce_core.runtime.threads import in_batches
 
 
 class Canvas(BaseModel, frozen=True):

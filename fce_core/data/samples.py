@@ -7,12 +7,12 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Literal
 
-from fce_core.fingerprint import fingerprint
+from fce_core.runtime.digests import fingerprint
 
-Side = Literal["train", "validation", "test"]
-SIDES: tuple[Side, ...] = ("train", "validation", "test")
+Subset = Literal["train", "validation", "test"]
+SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
 
-SIDE_SPELLINGS: dict[str, Side] = {
+SUBSET_SPELLINGS: dict[str, Subset] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
@@ -57,8 +57,8 @@ class Sample:
     site: str | None = None
     scanner: str | None = None
     magnification: str | None = None
-    split: Side | None = None  # from a sheet's split column, or from train/ and test/ folders
-    official: tuple[Side | None, ...] = ()  # its side in each official fold
+    split: Subset | None = None  # from a sheet's split column, or from train/ and test/ folders
+    official: tuple[Subset | None, ...] = ()  # its side in each official fold
     digest: str = ""  # of the file
     pixels: str = ""  # of the decoded image, so equal across lossless formats
     width: int = 0

@@ -1,7 +1,7 @@
-"""Which training images an epoch draws, in which batches."""
+"""Drawing samples: the batches of an epoch, or a few from across a sequence."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,3 +48,8 @@ def _top_up(samples: Sequence[Sample], rng: np.random.Generator) -> NDArray:
     members = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
     largest = max(map(len, members))
     return np.concatenate([np.resize(rng.permutation(m), largest - len(m)) for m in members])
+
+
+def evenly(items: Sized, most: int) -> slice:
+    """The slice that takes at most `most` of `items`, at equal steps from the first."""
+    return slice(None, None, max(1, -(-len(items) // most)))

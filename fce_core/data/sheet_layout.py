@@ -8,9 +8,9 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 from fce_core.data import breakhis
 from fce_core.data.names import check_name, printable
-from fce_core.data.samples import SIDE_SPELLINGS, Problem, Sample, folded, parse_magnification
+from fce_core.data.samples import SUBSET_SPELLINGS, Problem, Sample, folded, parse_magnification
 from fce_core.data.sheets import Row
-from fce_core.phrases import listing
+from fce_core.text.phrases import listing
 
 # What spreadsheets, R and pandas write in a cell that has no value.
 _NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null"})
@@ -117,7 +117,7 @@ def _sample(row: Row, image: str) -> Sample:
     magnification, split = cell("magnification"), cell("split")
     if magnification and not parse_magnification(magnification):
         raise row.error(f"'{magnification}' is not a magnification. Write it as 40 or 40X.")
-    if split and split.lower() not in SIDE_SPELLINGS:
+    if split and split.lower() not in SUBSET_SPELLINGS:
         raise row.error(f"the split is '{split}', but must be train, validation or test.")
     label = row.cells["label"]
     # A sheet that relabels BreakHis files need not repeat what their names say.
@@ -131,7 +131,7 @@ def _sample(row: Row, image: str) -> Sample:
         site=cell("site"),
         scanner=cell("scanner"),
         magnification=parse_magnification(magnification or "") or by_name.magnification,
-        split=SIDE_SPELLINGS[split.lower()] if split else None,
+        split=SUBSET_SPELLINGS[split.lower()] if split else None,
     )
 
 

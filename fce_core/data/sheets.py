@@ -13,8 +13,8 @@ from typing import Any
 import charset_normalizer
 
 from fce_core.data.samples import folded
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_SHEET_BYTES = 256 * 2**20

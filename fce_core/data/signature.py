@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fce_core.data.files import walk
 from fce_core.data.sources import SourceOptions
-from fce_core.fingerprint import fingerprint
+from fce_core.runtime.digests import fingerprint
 
 # A file that is written twice within its file system's tick has the same times after both.
 _COARSEST_TICK = 2.5e9

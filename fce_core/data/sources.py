@@ -16,8 +16,8 @@ from fce_core.data.folder_layout import from_breakhis_names, from_class_folders
 from fce_core.data.names import check_name
 from fce_core.data.samples import Problem, Sample
 from fce_core.data.sheet_layout import from_sheet
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
 
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
 

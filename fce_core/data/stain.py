@@ -69,7 +69,7 @@ def _reinhard(images: Tensor, target: Tensor) -> Tensor:
     gain = target[1] / deviation.clamp(min=0.5)
     offset = target[0] - mean * gain
     if _has_kernel(lab):
-        from fce_core.kernels.colour import from_lab
+        from fce_core.training.kernels.colour import from_lab
 
         from_lab(lab, gain, offset, rgb := torch.empty_like(lab))
         return rgb
@@ -80,7 +80,7 @@ def _reinhard(images: Tensor, target: Tensor) -> Tensor:
 def _to_lab(images: Tensor) -> Tensor:
     rgb = images.flatten(2)
     if _has_kernel(rgb):
-        from fce_core.kernels.colour import to_lab
+        from fce_core.training.kernels.colour import to_lab
 
         to_lab(rgb, lab := torch.empty(rgb.shape))
         return lab

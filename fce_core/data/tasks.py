@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from fce_core.data.samples import Sample
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
 
 Task = Literal["binary", "subtype"]
 

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from fce_core.data.groups import unit_of
 from fce_core.evaluation.intervals import Interval, paired_differences
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from fce_core.evaluation.scores import defined
 from fce_core.evaluation.tallies import Tallies
-from fce_core.phrases import counted
+from fce_core.text.phrases import counted
 
 COMPARED_METRICS = ("balanced_accuracy", "accuracy", "sensitivity", "specificity", "auc")
 
@@ -56,7 +56,7 @@ def not_comparable(names: tuple[str, str], cause: str) -> Pairing:
 
 def pair(
     names: tuple[str, str],
-    predictions: tuple[Predictions, Predictions],
+    predictions: tuple[PredictionTable, PredictionTable],
     protocols: tuple[str, str],
     positive_class: str | None,
 ) -> Pairing:
@@ -108,10 +108,10 @@ def pair(
     )
 
 
-def _shared(a: Predictions, b: Predictions) -> tuple[Predictions, Predictions]:
+def _shared(a: PredictionTable, b: PredictionTable) -> tuple[PredictionTable, PredictionTable]:
     """Both runs' answers for the images that both tested, under the first run's annotations."""
 
-    def rows(predictions: Predictions) -> dict[tuple[str, int], int]:
+    def rows(predictions: PredictionTable) -> dict[tuple[str, int], int]:
         # The official folds test an image more than once, so its occurrences are numbered.
         seen: Counter[str] = Counter()
         found = {}

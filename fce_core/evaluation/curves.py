@@ -10,7 +10,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from fce_core.evaluation.calibration import margins
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from fce_core.evaluation.scores import CALIBRATION_BINS
 
 CurveKind = Literal["roc", "precision_recall", "reliability", "answered"]
@@ -25,7 +25,9 @@ class Curve:
     y: list[float]
 
 
-def curves(kind: CurveKind, predictions: Predictions, positive_class: str | None) -> list[Curve]:
+def curves(
+    kind: CurveKind, predictions: PredictionTable, positive_class: str | None
+) -> list[Curve]:
     """One for the positive class, or for each class that has images both in it and outside it."""
     if kind == "answered":
         surest_first = np.argsort(-margins(predictions.scores), kind="stable")
@@ -50,7 +52,7 @@ def curves(kind: CurveKind, predictions: Predictions, positive_class: str | None
 
 
 def _one_against_rest(
-    predictions: Predictions, positive_class: str | None
+    predictions: PredictionTable, positive_class: str | None
 ) -> Iterator[tuple[str, NDArray, NDArray]]:
     for index, name in enumerate(predictions.classes):
         truth = predictions.targets == index

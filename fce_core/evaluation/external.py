@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from fce_core.evaluation.scores import Evaluation
-from fce_core.phrases import counted, listing
+from fce_core.text.phrases import counted, listing
 
 
 class Coverage(BaseModel):

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fce_core.data.groups import unit_of
 from fce_core.evaluation.intervals import Interval, lower_limit, paired_differences
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from fce_core.evaluation.scores import Scores, score
 from fce_core.evaluation.tallies import Tallies
-from fce_core.phrases import counted, listing
+from fce_core.text.phrases import counted, listing
 
 Action = Literal["promoted", "waiting", "refused"]
 
@@ -47,7 +47,7 @@ class Gate(BaseModel):
         )
 
     def judge(
-        self, champion: Predictions, challenger: Predictions, positive_class: str | None
+        self, champion: PredictionTable, challenger: PredictionTable, positive_class: str | None
     ) -> Decision:
         """Both hold predictions for the same images, in the same order and with the same labels."""
         if not len(challenger):
@@ -75,7 +75,7 @@ class Gate(BaseModel):
         action, finding = self._weigh(old, new, interval, positive_class)
         return Decision(action, f"{finding}: {basis}", old, new)
 
-    def doubt_about_chance(self, predictions: Predictions) -> str | None:
+    def doubt_about_chance(self, predictions: PredictionTable) -> str | None:
         """For a first version, which has no rival but a model that guesses."""
         scores = score(predictions, None)
         if (value := scores.metrics["balanced_accuracy"]) is None:

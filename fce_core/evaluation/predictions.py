@@ -16,7 +16,7 @@ SERVED = "served"
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionTable:
     classes: list[str]
     samples: list[Sample]
     folds: NDArray  # the fold whose model made each prediction
@@ -36,13 +36,13 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def take(self, rows: NDArray) -> "Predictions":
+    def take(self, rows: NDArray) -> "PredictionTable":
         samples = [self.samples[row] for row in rows]
         unfamiliar = self.unfamiliar and [self.unfamiliar[row] for row in rows]
         arrays = self.folds[rows], self.probabilities[rows], self.scores[rows]
-        return Predictions(self.classes, samples, *arrays, unfamiliar)
+        return PredictionTable(self.classes, samples, *arrays, unfamiliar)
 
-    def relabelled(self, labels: Mapping[str, str]) -> "Predictions":
+    def relabelled(self, labels: Mapping[str, str]) -> "PredictionTable":
         """With the labels that these pixels have now, where they have any."""
         if all(labels.get(s.pixels, s.label) == s.label for s in self.samples):
             return self
@@ -56,7 +56,7 @@ class Predictions:
             answer = [self.classes[self.predicted[row]], *self.probabilities[row].tolist()]
             yield [s.image, s.patient, s.label, *answer, *(column[row] for column in more.values())]
 
-    def by(self, column: str) -> dict[str, "Predictions"]:
+    def by(self, column: str) -> dict[str, "PredictionTable"]:
         """One part for each value of a sample's field, such as 'site'."""
         rows: dict[str, list[int]] = {}
         for row, sample in enumerate(self.samples):
@@ -64,7 +64,7 @@ class Predictions:
         return {value: self.take(np.array(rows[value])) for value in sorted(rows)}
 
 
-def write_predictions(path: Path, by_head: Mapping[str, Predictions]) -> None:
+def write_predictions(path: Path, by_head: Mapping[str, PredictionTable]) -> None:
     served = by_head[SERVED]
     columns = {f"p_{head}": own.probabilities.tolist() for head, own in by_head.items()}
     columns |= {f"s_{head}": own.scores.tolist() for head, own in by_head.items()}
@@ -73,12 +73,12 @@ def write_predictions(path: Path, by_head: Mapping[str, Predictions]) -> None:
     write_samples(path, served.samples, fold=served.folds.tolist(), **columns)
 
 
-def read_predictions(path: Path, classes: list[str]) -> dict[str, Predictions]:
+def read_predictions(path: Path, classes: list[str]) -> dict[str, PredictionTable]:
     samples, columns = read_samples(path)
     folds = np.array(columns.pop("fold"))
     heads = [name.removeprefix("p_") for name in columns if name.startswith("p_")]
     return {
-        head: Predictions(
+        head: PredictionTable(
             classes,
             samples,
             folds,

@@ -9,9 +9,9 @@ from fce_core.data.groups import Unit, unit_of
 from fce_core.evaluation.calibration import margins
 from fce_core.evaluation.intervals import Interval, intervals
 from fce_core.evaluation.metrics import METRICS, class_metrics, metrics
-from fce_core.evaluation.predictions import SERVED, Predictions
+from fce_core.evaluation.predictions import SERVED, PredictionTable
 from fce_core.evaluation.tallies import Tallies, Vote, patient_votes
-from fce_core.phrases import listing
+from fce_core.text.phrases import listing
 
 CALIBRATION_BINS = 10
 _SLICES = ("magnification", "site", "scanner")
@@ -53,7 +53,7 @@ class Evaluation(BaseModel):
 
 
 def evaluate(
-    by_head: Mapping[str, Predictions], positive_class: str | None, close_call: float
+    by_head: Mapping[str, PredictionTable], positive_class: str | None, close_call: float
 ) -> Evaluation:
     served = by_head[SERVED]
     clear = np.flatnonzero(margins(served.scores) >= close_call)
@@ -76,7 +76,7 @@ def evaluate(
     )
 
 
-def score(predictions: Predictions, positive_class: str | None) -> Scores:
+def score(predictions: PredictionTable, positive_class: str | None) -> Scores:
     classes = predictions.classes
     positive = classes.index(positive_class) if positive_class else None
     tallies = Tallies(predictions)
@@ -107,7 +107,7 @@ def defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _calibration_error(predictions: Predictions) -> float:
+def _calibration_error(predictions: PredictionTable) -> float:
     """The mean gap between confidence and accuracy, over equal-width bins of confidence."""
     # Imported here so that reading stored scores does not import torch.
     import torch

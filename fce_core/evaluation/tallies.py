@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fce_core.evaluation.calibration import vote
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 
 # More groups than this are pooled at random, which keeps their variance and bounds the work.
 _MOST_POOLS = 256
@@ -37,7 +37,7 @@ class Vote:
 class Tallies:
     """The counts of each pool of groups. Up to 256 groups, a pool is one group."""
 
-    def __init__(self, predictions: Predictions) -> None:
+    def __init__(self, predictions: PredictionTable) -> None:
         names, group_of = np.unique([s.group for s in predictions.samples], return_inverse=True)
         self.pools = min(len(names), _MOST_POOLS)
         self.pool_of_group = np.random.default_rng(0).permutation(len(names)) % self.pools
@@ -75,7 +75,7 @@ class Tallies:
         )
 
 
-def patient_votes(predictions: Predictions) -> list[Vote]:
+def patient_votes(predictions: PredictionTable) -> list[Vote]:
     """Empty without patient ids."""
     rows = defaultdict(list)
     for row, sample in enumerate(predictions.samples):

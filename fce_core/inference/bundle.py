@@ -17,10 +17,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.tissue import Check
-from fce_core.devices import Precision
-from fce_core.errors import FceError
-from fce_core.fingerprint import file_digest
-from fce_core.models.architecture import Architecture
+from fce_core.encoders.architecture import Architecture
+from fce_core.runtime.devices import Precision
+from fce_core.runtime.digests import file_digest
+from fce_core.runtime.errors import FceError
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
@@ -118,7 +118,7 @@ def save_network(network: "Network", scratch: Path) -> Path:
 
 
 def load_network(member: Member, locate: Locate) -> "Network":
-    from fce_core.models.factory import build  # timm takes seconds, which a cached engine spares
+    from fce_core.encoders.factory import build  # timm takes seconds, which a cached engine spares
 
     network = build(member.architecture)
     network.load_state_dict(safetensors.torch.load_file(_verified(locate, member.weights)))

@@ -18,12 +18,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fce_core.cache import Cache
 from fce_core.data.preprocessing import Preprocessing
-from fce_core.devices import Precision
-from fce_core.fingerprint import fingerprint
 from fce_core.inference.bundle import Member
-from fce_core.settings import read_settings
+from fce_core.runtime.devices import Precision
+from fce_core.runtime.digests import fingerprint
+from fce_core.runtime.file_cache import Cache
+from fce_core.runtime.settings import read_settings
 
 # Importing OpenVINO sends a usage event, unless this package of its own seems to be absent.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]

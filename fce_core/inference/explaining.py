@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fce_core.evaluation.calibration import FLOOR
-from fce_core.inference.answers import Prediction
+from fce_core.inference.decisions import Prediction
 from fce_core.inference.fold_model import FoldModel
 
 _SHIFT = 0.25

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fce_core.data.synthetic import draw_tissue
-from fce_core.errors import FceError
 from fce_core.evaluation.calibration import FLOOR
 from fce_core.inference.bundle import MANIFEST
 from fce_core.inference.fold_model import FoldModel
 from fce_core.inference.predictor import Predictor
 from fce_core.models.network import Network
+from fce_core.runtime.errors import FceError
 
 TOLERANCE = 1e-3
 _CPU = torch.device("cpu")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fce_core.data.preprocessing import Preprocessing
-from fce_core.devices import Precision
 from fce_core.inference.bundle import Locate, Member, load_network
-from fce_core.progress import console, progress
+from fce_core.runtime.devices import Precision
+from fce_core.runtime.progress import console, progress
 
 if TYPE_CHECKING:
     from fce_core.inference.engine import Engine

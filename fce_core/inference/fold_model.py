@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fce_core.errors import FceError
 from fce_core.evaluation.calibration import softmax, tempered, threshold_for
 from fce_core.inference.bundle import Locate, Member, load_arrays, load_classifier, load_head
 from fce_core.inference.features import FeatureExtractor
 from fce_core.inference.neighbours import Neighbours
 from fce_core.inference.projection import Projection
 from fce_core.recipes.recipe import SMOOTH_HEADS
+from fce_core.runtime.errors import FceError
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from fce_core.data.files import is_document, walk
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 Source = Path | BinaryIO | Image.Image
 Input = Source | str | os.PathLike[str] | np.ndarray

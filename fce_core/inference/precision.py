@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fce_core.devices import Precision, has_bfloat16
 from fce_core.evaluation.calibration import FLOOR
 from fce_core.inference.features import FeatureExtractor
 from fce_core.inference.fold_model import FoldModel
 from fce_core.inference.predictor import Predictor
+from fce_core.runtime.devices import Precision, has_bfloat16
 
 IMAGES_TO_COMPARE = 32
 # Of the images that are compared, so that one in a thousand others stays within 0.02.

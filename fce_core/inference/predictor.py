@@ -10,17 +10,17 @@ from PIL import Image
 
 from fce_core.data import tissue
 from fce_core.data.decoding import ImageError, decode, is_blank
-from fce_core.devices import Precision, choose_device, has_bfloat16
-from fce_core.errors import FceError
-from fce_core.inference.answers import Prediction, Rule
 from fce_core.inference.bundle import Bundle, Locate, Member
+from fce_core.inference.decisions import DecisionRule, Prediction
 from fce_core.inference.explaining import Explanation, Similar, heat_map
 from fce_core.inference.features import FeatureExtractor, images_at_once
 from fce_core.inference.fold_model import FoldModel
 from fce_core.inference.inputs import Input, Source, name_of, sources
-from fce_core.phrases import counted, suggest
-from fce_core.progress import progress
-from fce_core.threads import in_batches
+from fce_core.runtime.devices import Precision, choose_device, has_bfloat16
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import progress
+from fce_core.runtime.threads import in_batches
+from fce_core.text.phrases import counted, suggest
 
 _SIMILAR_IMAGES = 4
 _UNFAMILIAR = "unlike the training images, as with another stain, scale or tissue"
@@ -147,7 +147,7 @@ class Predictor:
         """Whether each image is unlike the training images. None is before heads are fitted."""
         return np.mean([own.min(axis=1) for own in distances] or [np.zeros(images)], axis=0) > 1
 
-    def rule(self, head: str | None = None, sensitivity: float | None = None) -> Rule:
+    def rule(self, head: str | None = None, sensitivity: float | None = None) -> DecisionRule:
         """The threshold and the margin that turn this head's probabilities into answers."""
         bundle = self.bundle
         if head is not None and head not in self.heads:
@@ -155,7 +155,7 @@ class Predictor:
         if bundle.positive is None:
             if sensitivity is not None:
                 raise FceError("A target sensitivity needs a model of two classes, one positive.")
-            return Rule(self.classes, None, None, bundle.close_call, "the likeliest class")
+            return DecisionRule(self.classes, None, None, bundle.close_call, "the likeliest class")
         basis = bundle.members[0].threshold_reason
         if sensitivity is not None:
             if not 0 < sensitivity <= 1:
@@ -165,7 +165,7 @@ class Predictor:
             patients = counted(min(m.positive_units for m in bundle.members), "held-back patient")
             basis = f"a sensitivity of {sensitivity:g} on {patients}; new ones may differ"
         threshold = float(np.mean([fold.threshold(head, sensitivity) for fold in self.folds]))
-        return Rule(self.classes, bundle.positive, threshold, bundle.close_call, basis)
+        return DecisionRule(self.classes, bundle.positive, threshold, bundle.close_call, basis)
 
     def _extractor(self, member: Member) -> FeatureExtractor:
         """The folds of a frozen backbone share theirs."""
@@ -193,7 +193,7 @@ class Predictor:
         return _Tissue(name, [fitted[canvas] for canvas in canvases])
 
     def _classify(
-        self, images: list[_Tissue], rule: Rule, head: str | None
+        self, images: list[_Tissue], rule: DecisionRule, head: str | None
     ) -> tuple[list[Prediction], list[NDArray]]:
         """The answers, and each fold's distances from these images to its training images."""
         batches = {f.extractor: [i.canvases[n] for i in images] for n, f in enumerate(self.folds)}

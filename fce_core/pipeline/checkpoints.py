@@ -6,11 +6,11 @@ from functools import partial
 
 import torch
 
-from fce_core.pipeline.courier import Courier
-from fce_core.progress import console
+from fce_core.runtime.background_writer import BackgroundWriter
+from fce_core.runtime.progress import console
+from fce_core.runtime.retries import Service
 from fce_core.storage import runs
 from fce_core.storage.artifacts import Damaged
-from fce_core.storage.patience import Service
 from fce_core.storage.store import Store
 from fce_core.training.loop import Trainer
 
@@ -43,7 +43,7 @@ class Checkpoint:
     def recording(self) -> Iterator[Callable[[Trainer], None]]:
         """Yields what to call after each epoch. While a service is away, only the rows queue up."""
         database = Service(has_answered=True)
-        with Courier() as rows, Courier() as files:
+        with BackgroundWriter() as rows, BackgroundWriter() as files:
 
             def record(trainer: Trainer) -> None:
                 # After the last epoch the weights themselves are stored, at a quarter of the size.

@@ -7,19 +7,19 @@ from pydantic import BaseModel, Field, InstanceOf
 
 from fce_core.data.outcomes import Outcome
 from fce_core.data.tasks import select
-from fce_core.errors import FceError
 from fce_core.evaluation.comparison import Pairing, not_comparable, pair, recipe_differences
-from fce_core.evaluation.predictions import SERVED, Predictions
+from fce_core.evaluation.predictions import SERVED, PredictionTable
 from fce_core.evaluation.scores import evaluate
-from fce_core.phrases import counted
 from fce_core.pipeline.naming import outcome_of
 from fce_core.pipeline.summaries import summarise
 from fce_core.recipes.choosing import base_name
+from fce_core.reporting.summary import RunSummary
+from fce_core.runtime.errors import FceError
 from fce_core.storage import datasets, runs
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
-from fce_core.summary import RunSummary
+from fce_core.text.phrases import counted
 
 
 class Comparison(BaseModel):
@@ -27,7 +27,7 @@ class Comparison(BaseModel):
     recipe_differences: dict[str, list[Any]]
     pairs: list[Pairing]  # each later run against the first
     relabelled: dict[str, int]  # by run, the test images whose label has changed since
-    served: dict[str, InstanceOf[Predictions]] = Field(exclude=True)  # as they were scored here
+    served: dict[str, InstanceOf[PredictionTable]] = Field(exclude=True)  # as they were scored here
 
     def label_note(self) -> str | None:
         changes = [
@@ -104,7 +104,7 @@ def _current_labels(
     return labels if outcome.difference_from(outcomes[newest.id]) else labels | outcome.labels
 
 
-def _rescored(run: RunSummary, by_head: dict[str, Predictions]) -> RunSummary:
+def _rescored(run: RunSummary, by_head: dict[str, PredictionTable]) -> RunSummary:
     evaluation = evaluate(by_head, run.recipe.positive_class, run.recipe.close_call)
     scores = {"metrics": evaluation.overall.metrics, "intervals": evaluation.overall.intervals}
     return run.model_copy(update={"evaluation": evaluation, **scores})

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 import fce_core
-from fce_core.devices import device_name
-from fce_core.fingerprint import file_digest, fingerprint
+from fce_core.runtime.devices import device_name
+from fce_core.runtime.digests import file_digest, fingerprint
 
 _LIBRARIES = ("fce", "torch", "torchvision", "timm", "scikit-learn", "numpy", "pillow")
 

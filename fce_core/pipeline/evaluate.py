@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fce_core.devices import Precision
 from fce_core.evaluation.calibration import decisive
-from fce_core.evaluation.predictions import SERVED, Predictions
+from fce_core.evaluation.predictions import SERVED, PredictionTable
 from fce_core.inference.precision import fitting_precision
 from fce_core.inference.predictor import Predictor
 from fce_core.pipeline.models import model_of, stored_features
 from fce_core.pipeline.steps import doing
+from fce_core.runtime.devices import Precision
 from fce_core.storage import activity, runs
 from fce_core.storage.evaluations import save_evaluation
 from fce_core.storage.splits import load_split
@@ -34,7 +34,7 @@ def scored_heads(model: Predictor) -> dict[str, str | None]:
     return {SERVED: None, **{head: head for head in model.heads}}
 
 
-def _test_predictions(store: Store, run: RunRow, model: Predictor) -> dict[str, Predictions]:
+def _test_predictions(store: Store, run: RunRow, model: Predictor) -> dict[str, PredictionTable]:
     """Each fold's model answers for that fold's test images, and the answers are pooled."""
     split = load_split(store, run.split_id)
     tests = [split.rows(fold + 1, "test") for fold in range(split.plan.folds)]
@@ -61,7 +61,7 @@ def _test_predictions(store: Store, run: RunRow, model: Predictor) -> dict[str, 
             decisive(own, model.bundle.positive, fold.threshold(head))
             for fold, own in zip(model.folds, parts, strict=True)
         ]
-        by_head[name] = Predictions(
+        by_head[name] = PredictionTable(
             model.classes, samples, folds, np.concatenate(parts), np.concatenate(scores)
         )
     return by_head

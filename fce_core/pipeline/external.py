@@ -10,20 +10,20 @@ from fce_core.data.groups import unit_of
 from fce_core.data.overlap import counterparts
 from fce_core.data.samples import Sample, folded
 from fce_core.data.tasks import classes_of, select
-from fce_core.devices import Precision
-from fce_core.errors import FceError
 from fce_core.evaluation.external import Coverage, ExternalEvaluation
-from fce_core.evaluation.predictions import SERVED, Predictions
+from fce_core.evaluation.predictions import SERVED, PredictionTable
 from fce_core.inference.predictor import Predictor
-from fce_core.phrases import listing
 from fce_core.pipeline.evaluate import scored_heads
 from fce_core.pipeline.models import model_of, stored_features
+from fce_core.runtime.devices import Precision
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, runs
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.evaluations import save_external_evaluation
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, RunRow
+from fce_core.text.phrases import listing
 
 _IMAGES_AT_ONCE = 4096  # each has a distance to thousands of training images
 
@@ -91,7 +91,7 @@ def _protocol_note(
     return f"other dataset ({name}), {scope}"
 
 
-def _predict(store: Store, model: Predictor, samples: list[Sample]) -> dict[str, Predictions]:
+def _predict(store: Store, model: Predictor, samples: list[Sample]) -> dict[str, PredictionTable]:
     """What the whole bundle answers, by head."""
 
     @cache
@@ -107,7 +107,7 @@ def _predict(store: Store, model: Predictor, samples: list[Sample]) -> dict[str,
     for name, head in scored_heads(model).items():
         own = model.probabilities(features(model.precision(head)), head)
         scores = model.rule(head).scores(own)
-        by_head[name] = Predictions(model.classes, samples, ones, own, scores, unfamiliar)
+        by_head[name] = PredictionTable(model.classes, samples, ones, own, scores, unfamiliar)
     return by_head
 
 

@@ -14,20 +14,20 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from fce_core.data.samples import Side
-from fce_core.device_locks import reserved
-from fce_core.devices import choose_device
-from fce_core.errors import FceError
+from fce_core.data.samples import Subset
+from fce_core.encoders.factory import build, describe
 from fce_core.inference.bundle import Member, save_network
 from fce_core.models.complexity import block_widths, count_multiply_adds, count_parameters
-from fce_core.models.factory import build, describe
 from fce_core.models.network import Network
 from fce_core.pipeline.checkpoints import Checkpoint
 from fce_core.pipeline.environment import describe_environment
 from fce_core.pipeline.steps import doing
-from fce_core.processes import child, when_orphaned
-from fce_core.progress import console
 from fce_core.recipes import Recipe
+from fce_core.runtime.device_locks import reserved
+from fce_core.runtime.devices import choose_device
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.processes import child, when_orphaned
+from fce_core.runtime.progress import console
 from fce_core.storage import activity, runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split
@@ -35,7 +35,7 @@ from fce_core.storage.store import Store, open_store
 from fce_core.storage.tables import RunRow
 from fce_core.training.inputs import decoded, fit_preprocessing
 from fce_core.training.loop import Images, Trainer
-from fce_core.training.team import Team, meeting
+from fce_core.training.process_group import ProcessGroup, rendezvous
 
 
 def train_fold(store: Store, run: RunRow, number: int) -> Member:
@@ -140,7 +140,7 @@ class _Fold:
         )
         return network
 
-    def trainer(self, network: Network, device: torch.device, team: Team) -> Trainer:
+    def trainer(self, network: Network, device: torch.device, team: ProcessGroup) -> Trainer:
         sides = self._images("train"), self._images("validation")
         trainer = Trainer(
             network, self.recipe, self.preprocessing, *sides, device, self.number, team
@@ -148,7 +148,7 @@ class _Fold:
         self.checkpoint.restore(trainer)
         return trainer
 
-    def _images(self, side: Side) -> Images:
+    def _images(self, side: Subset) -> Images:
         rows = self.split.rows(self.number, side)
         samples = [self.split.samples[row] for row in rows]
         paths = image_paths(self.store, samples)
@@ -156,9 +156,9 @@ class _Fold:
         return Images(samples, canvases, self.split.targets[rows])
 
     @contextmanager
-    def _team(self, devices: list[torch.device]) -> Iterator[Team]:
+    def _team(self, devices: list[torch.device]) -> Iterator[ProcessGroup]:
         """This process leads, and starts one more for each further device."""
-        team = Team(0, len(devices))
+        team = ProcessGroup(0, len(devices))
         with ExitStack() as stack:
             if team.size > 1:
                 file = Path(stack.enter_context(TemporaryDirectory(dir=self.store.scratch)), "team")
@@ -172,19 +172,19 @@ class _Fold:
                 for other in list(map(stack.enter_context, others)):
                     if not (other.stdout and other.stdout.readline()):
                         raise FceError("A training process did not start. Its error is above.")
-                stack.enter_context(meeting(team, devices[0], file))
+                stack.enter_context(rendezvous(team, devices[0], file))
             yield team
 
 
-def _assist(run: str, number: str, rank: str, device_name: str, rendezvous: str) -> None:
+def _assist(run: str, number: str, rank: str, device_name: str, file: str) -> None:
     when_orphaned(lambda: os._exit(0))
     console.quiet = True
     store, device = open_store(), choose_device(device_name)
     fold = _Fold(store, runs.find_run(store, run), int(number))
-    team = Team(int(rank), fold.recipe.processes)
+    team = ProcessGroup(int(rank), fold.recipe.processes)
     network = build(fold.architecture)  # the leader sends its weights
     print("ready", flush=True)
-    with meeting(team, device, Path(rendezvous)):
+    with rendezvous(team, device, Path(file)):
         fold.trainer(network, device, team).fit()
 
 

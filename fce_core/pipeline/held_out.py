@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from fce_core.data.overlap import counterparts
 from fce_core.data.samples import Sample
-from fce_core.data.splits.dealing import class_counts, deal
+from fce_core.data.splits.assignment import assign_groups, class_counts
 from fce_core.evaluation.calibration import tempered
-from fce_core.evaluation.predictions import Predictions
+from fce_core.evaluation.predictions import PredictionTable
 from fce_core.inference.precision import fitting_precision
 from fce_core.pipeline.models import model_of, stored_features
 from fce_core.recipes import Recipe
@@ -24,7 +24,7 @@ _REFITTED_FOLDS = 5
 
 def paired_predictions(
     store: Store, champion: RunRow, challenger: RunRow
-) -> tuple[Predictions, Predictions]:
+) -> tuple[PredictionTable, PredictionTable]:
     """Both runs' predictions for each of the challenger's images that both can hold out."""
     dataset = load_dataset(store, challenger.dataset_id)
     samples = load_split(store, challenger.split_id).samples
@@ -35,7 +35,9 @@ def paired_predictions(
     refit_folds = np.zeros(0, dtype=int)
     if samples:
         group_of, counts = class_counts([s.group for s in samples], [s.label for s in samples])
-        refit_folds = deal(counts, [1.0] * _REFITTED_FOLDS, np.random.default_rng(0))[group_of]
+        refit_folds = assign_groups(counts, [1.0] * _REFITTED_FOLDS, np.random.default_rng(0))[
+            group_of
+        ]
     old, new = (rival.predict(samples, refit_folds) for rival in rivals)
     known = np.flatnonzero(~np.isnan(old.scores + new.scores).any(axis=1))
     return old.take(known), new.take(known)
@@ -62,11 +64,13 @@ class _HeldOut:
     def can_predict(self, group: str) -> bool:
         return self._recipe.frozen or bool(self._folds_without(group))
 
-    def predict(self, samples: list[Sample], refit_folds: NDArray) -> Predictions:
+    def predict(self, samples: list[Sample], refit_folds: NDArray) -> PredictionTable:
         """A row is NaN if no head could be fitted without its patient."""
         model = self._model
         blank = np.full((len(samples), len(model.classes)), np.nan)
-        found = Predictions(model.classes, samples, np.ones(len(samples), int), blank, blank.copy())
+        found = PredictionTable(
+            model.classes, samples, np.ones(len(samples), int), blank, blank.copy()
+        )
         rows_by_folds: dict[tuple[int, ...], list[int]] = {}
         for row, sample in enumerate(samples):
             rows_by_folds.setdefault(self._folds_without(sample.group), []).append(row)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fce_core.data import tissue
 from fce_core.data.decoding import decode
 from fce_core.data.groups import unit_of
+from fce_core.data.sampling import evenly
 from fce_core.data.splits import Split
 from fce_core.inference.bundle import save_arrays, save_head
 from fce_core.inference.neighbours import Neighbours
@@ -20,9 +21,8 @@ from fce_core.inference.predictor import Predictor
 from fce_core.inference.projection import Projection
 from fce_core.pipeline.models import model_of, save_bundle, stored_features
 from fce_core.pipeline.steps import doing
-from fce_core.progress import console
 from fce_core.recipes import Recipe
-from fce_core.spreading import evenly
+from fce_core.runtime.progress import console
 from fce_core.storage import activity, runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.splits import load_split

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fce_core.data.samples import Sample
-from fce_core.device_locks import reserved
-from fce_core.devices import Precision
-from fce_core.fingerprint import fingerprint
 from fce_core.inference.bundle import Bundle
 from fce_core.inference.predictor import Predictor
+from fce_core.runtime.device_locks import reserved
+from fce_core.runtime.devices import Precision
+from fce_core.runtime.digests import fingerprint
 from fce_core.storage import runs
 from fce_core.storage.datasets import image_paths
 from fce_core.storage.store import Store

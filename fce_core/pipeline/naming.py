@@ -9,15 +9,15 @@ from sqlalchemy import select
 
 from fce_core.data.names import check_name
 from fce_core.data.outcomes import Outcome
-from fce_core.errors import FceError
-from fce_core.phrases import listing
 from fce_core.recipes import Recipe
+from fce_core.runtime.errors import FceError
 from fce_core.storage import registry
 from fce_core.storage.datasets import get_preparation
 from fce_core.storage.runs import find_run
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
+from fce_core.text.phrases import listing
 
 _CLASSES_IN_A_NAME = 3
 

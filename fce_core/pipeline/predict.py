@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from fce_core.csv_text import to_csv
 from fce_core.data.archives import is_archive
 from fce_core.data.sources import opened
-from fce_core.device_locks import reserved
-from fce_core.errors import FceError
-from fce_core.inference.answers import Prediction, answer_table
-from fce_core.loading import bundle_folder, load_model
+from fce_core.inference.decisions import Prediction, prediction_rows
+from fce_core.pipeline.loading import bundle_folder, load_model
 from fce_core.pipeline.sources import is_source, local_copy
+from fce_core.runtime.device_locks import reserved
+from fce_core.runtime.errors import FceError
 from fce_core.storage.batches import batch_address, save_batch
 from fce_core.storage.datasets import find_preparation
 from fce_core.storage.runs import default_run, find_run
 from fce_core.storage.store import Store
+from fce_core.text.csv_text import to_csv
 
 
 @dataclass(frozen=True)
@@ -58,5 +58,5 @@ def predict_batch(
         ]
     if not answers:
         raise FceError(f"There are no images in {data}.")
-    batch = save_batch(store, to_csv(answer_table(answers, predictor.classes)))
+    batch = save_batch(store, to_csv(prediction_rows(answers, predictor.classes)))
     return Batch(batch, predictor.bundle.run, answers, batch_address(store, batch))

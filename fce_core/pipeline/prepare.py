@@ -13,12 +13,12 @@ from fce_core.data.samples import Problem, Sample, in_canonical_order
 from fce_core.data.scanning import ImageFacts, scan
 from fce_core.data.signature import signature
 from fce_core.data.sources import Annotated, SourceOptions
-from fce_core.errors import FceError
 from fce_core.pipeline.sources import is_remote, is_source, local_copy
-from fce_core.progress import progress
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import progress
+from fce_core.runtime.retries import repeated_if_cut_off
 from fce_core.storage import datasets
 from fce_core.storage.locks import LockLost
-from fce_core.storage.patience import repeated_if_cut_off
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow
 

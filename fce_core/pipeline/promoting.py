@@ -1,8 +1,8 @@
 """Promoting a run by hand, past the gate."""
 
-from fce_core.errors import FceError
 from fce_core.pipeline.naming import model_name, outcome_of
 from fce_core.recipes import Recipe
+from fce_core.runtime.errors import FceError
 from fce_core.storage import registry
 from fce_core.storage.runs import find_run
 from fce_core.storage.store import Store

@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from fce_core.data.groups import unit_of
-from fce_core.errors import FceError, Unreachable
 from fce_core.evaluation.gate import Decision, Gate
 from fce_core.evaluation.predictions import SERVED
-from fce_core.phrases import counted
 from fce_core.pipeline.held_out import paired_predictions
 from fce_core.pipeline.naming import outcome_of
 from fce_core.pipeline.steps import doing
+from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.storage import datasets, registry, runs
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.locks import LockLost
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
+from fce_core.text.phrases import counted
 
 
 def register(store: Store, run_id: str) -> None:

@@ -9,19 +9,19 @@ from fce_core.data.overlap import counterparts
 from fce_core.data.sources import SourceOptions
 from fce_core.data.splits import SplitPlan
 from fce_core.data.tasks import classes_of, select
-from fce_core.errors import FceError
 from fce_core.evaluation.gate import Gate
-from fce_core.phrases import counted, listing
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.sources import is_source
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.recipes import Recipe
 from fce_core.recipes.choosing import RecipeChoice, choose_recipe, is_shipped
 from fce_core.recipes.files import validated
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, datasets, registry, runs
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, RunRow
+from fce_core.text.phrases import counted, listing
 
 # Of the champion's patients or images. Losing more looks like a mishap, such as half a copy.
 _MOST_LOST = 0.1

@@ -8,19 +8,19 @@ from fce_core.data.outcomes import Outcome
 from fce_core.data.samples import Sample, folded
 from fce_core.data.splits import Split, SplitPlan, default_protocol
 from fce_core.data.tasks import classes_of, has_subtypes, select
-from fce_core.errors import FceError
 from fce_core.evaluation.gate import Gate
-from fce_core.fingerprint import fingerprint
-from fce_core.phrases import counted, suggest
 from fce_core.pipeline.naming import model_name
 from fce_core.recipes import Recipe
 from fce_core.recipes.limits import check_recipe
-from fce_core.starting import import_training
+from fce_core.runtime.digests import fingerprint
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.startup import import_training
 from fce_core.storage import activity
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.splits import recorded_split, split_id
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, RunRow
+from fce_core.text.phrases import counted, suggest
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def check_models(recipes: Iterable[Recipe]) -> None:
     usual = {None, Recipe().model, Recipe().companion}
     for name in {own for recipe in recipes for own in (recipe.model, recipe.companion)} - usual:
         import_training()
-        from fce_core.models.factory import describe
+        from fce_core.encoders.factory import describe
 
         describe(str(name), 0)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from fce_core.errors import Unreachable
-from fce_core.pipeline.courier import Courier
-from fce_core.progress import listening
+from fce_core.runtime.background_writer import BackgroundWriter
+from fce_core.runtime.errors import Unreachable
+from fce_core.runtime.progress import listening
 from fce_core.storage.progress import WHOLE_RUN, Step, save_progress
 from fce_core.storage.store import Store
 
@@ -23,7 +23,7 @@ def doing(store: Store, run: str, step: Step, fold: int = WHOLE_RUN) -> Iterator
         with suppress(Unreachable):  # progress is no reason to stop the work
             save_progress(store, run, fold, step, done)
 
-    with Courier() as writer:
+    with BackgroundWriter() as writer:
 
         def record(done: float) -> None:
             nonlocal recorded_at, recorded

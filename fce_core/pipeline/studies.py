@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from fce_core.data.tasks import TooFewImages
-from fce_core.errors import FceError
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
 from fce_core.recipes import Recipe, parse_settings
 from fce_core.reporting.charts import to_svg
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, runs
 from fce_core.storage.store import Store
 from fce_core.storage.studies import save_study_result

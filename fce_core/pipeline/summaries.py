@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from fce_core.data.samples import SIDES
-from fce_core.phrases import how_to_decide
+from fce_core.data.samples import SUBSETS
 from fce_core.recipes import Recipe
+from fce_core.reporting.summary import RunSummary, SubsetCount
 from fce_core.storage import activity, registry, runs
 from fce_core.storage.evaluations import load_evaluation, load_external_evaluations
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.summary import RunSummary, SideCount
+from fce_core.text.phrases import how_to_decide
 
 
 def summarise(store: Store, reference: str) -> RunSummary:
     activity.notice_deaths(store)
     run = runs.find_run(store, reference)
     split, evaluation = load_split(store, run.split_id), load_evaluation(store, run.id)
-    sides = {side: [split.samples[row].group for row in split.rows(1, side)] for side in SIDES}
+    sides = {side: [split.samples[row].group for row in split.rows(1, side)] for side in SUBSETS}
     report = runs.run_key(run.id, runs.REPORT)
     copied = "status cut_short error created_at seconds dataset_name synthetic protocol_note head"
     copied += " head_reason threshold threshold_reason parameters multiply_adds environment"
@@ -26,7 +26,7 @@ def summarise(store: Store, reference: str) -> RunSummary:
         images=len(split.samples),
         protocol=split.plan.protocol,
         cross_validated=split.plan.folds > 1,
-        split={s: SideCount(images=len(g), patients=len(set(g))) for s, g in sides.items()},
+        split={s: SubsetCount(images=len(g), patients=len(set(g))) for s, g in sides.items()},
         split_notes=split.notes,
         metrics=evaluation.overall.metrics if evaluation else {},
         intervals=evaluation.overall.intervals if evaluation else {},

@@ -10,11 +10,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from fce_core.data.names import printable
-from fce_core.errors import FceError
-from fce_core.phrases import suggest
 from fce_core.recipes.limits import check_recipe
 from fce_core.recipes.recipe import Recipe
 from fce_core.recipes.yaml_files import read_yaml
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 

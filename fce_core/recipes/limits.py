@@ -1,8 +1,8 @@
 """What a new recipe must keep to. `Recipe` does not check this, so that stored runs still open."""
 
 from fce_core.data.names import check_name
-from fce_core.errors import FceError
 from fce_core.recipes.recipe import Recipe
+from fce_core.runtime.errors import FceError
 
 MAX_TEXT_LENGTH = 4096
 # Images are decoded 64 at a time, which at this size and 3:2 is 7 GB.

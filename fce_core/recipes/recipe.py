@@ -61,7 +61,7 @@ class Recipe(BaseModel):
     )
     companion_weights: str | None = _field(None, "A local file with its pretrained weights.")
 
-    image_size: int = _field(224, "Side of a training crop, in pixels.", ge=32, le=2048)
+    image_size: int = _field(224, "Subset of a training crop, in pixels.", ge=32, le=2048)
     crop_share: float = _field(0.4375, "image_size over the resized short side.", ge=0.1, le=1)
     whole_field: bool = _field(True, "Score the whole image, not its central crop.")
     stain: Literal["reinhard", "macenko"] | None = _field(None, "Stain normalisation.")

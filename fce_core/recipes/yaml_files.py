@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import yaml
 
 from fce_core.data.names import printable
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 MAX_BYTES = 2**20
 # These hold with every alias written out, as whatever reads the content will see it.

@@ -13,11 +13,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fce_core.data.audit import Audit
 from fce_core.data.decoding import decode
 from fce_core.data.samples import Sample
-from fce_core.evaluation import wording
 from fce_core.evaluation.curves import CurveKind, curves
-from fce_core.evaluation.predictions import Predictions
-from fce_core.reporting import charts
-from fce_core.summary import RunSummary
+from fce_core.evaluation.predictions import PredictionTable
+from fce_core.reporting import charts, wording
+from fce_core.reporting.summary import RunSummary
 
 _MISTAKES = 12
 _MISTAKES_PER_PATIENT = 3
@@ -31,7 +30,7 @@ class Mistake:
     fold: int
 
 
-def worst_mistakes(predictions: Predictions, most: int = _MISTAKES) -> list[Mistake]:
+def worst_mistakes(predictions: PredictionTable, most: int = _MISTAKES) -> list[Mistake]:
     """The surest wrong answers, with only a few from any one patient."""
     confidence = predictions.probabilities[np.arange(len(predictions)), predictions.predicted]
     wrong = np.flatnonzero(predictions.predicted != predictions.targets)
@@ -48,7 +47,7 @@ def worst_mistakes(predictions: Predictions, most: int = _MISTAKES) -> list[Mist
     return mistakes
 
 
-def run_charts(run: RunSummary, predictions: Predictions) -> list[charts.Chart]:
+def run_charts(run: RunSummary, predictions: PredictionTable) -> list[charts.Chart]:
     assert run.evaluation is not None
     evaluation = run.evaluation
     plots = [charts.confusion_chart(evaluation.classes, evaluation.overall.confusion)]
@@ -62,7 +61,7 @@ def run_charts(run: RunSummary, predictions: Predictions) -> list[charts.Chart]:
 def render_report(
     run: RunSummary,
     audit: Audit,
-    predictions: Predictions,
+    predictions: PredictionTable,
     locate: Callable[[Sequence[Sample]], Sequence[Path]],
 ) -> str:
     plots = run_charts(run, predictions)

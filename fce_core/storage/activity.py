@@ -14,11 +14,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, select, update
 
 from fce_core.data.names import printable_lines
-from fce_core.errors import FceError, Unreachable, describe_error
-from fce_core.faults import explained
+from fce_core.runtime.errors import FceError, Unreachable, describe_error
+from fce_core.runtime.faults import explained
+from fce_core.runtime.retries import retrying
 from fce_core.storage import database, requests
 from fce_core.storage.locks import Busy
-from fce_core.storage.patience import patient
 from fce_core.storage.runs import find_run, update_run
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
@@ -80,7 +80,7 @@ def working_on(store: Store, run: str, then: str, fold: int | None = None) -> It
             end(status="failed", error=printable_lines(_failure_text(run, error)))
             raise
         except BaseException:
-            with patient(False), suppress(FceError):  # `notice_deaths` will see to it
+            with retrying(False), suppress(FceError):  # `notice_deaths` will see to it
                 end(status="interrupted", error=f"{_SIGNALLED} {how_to_go_on(run)}")
             raise
         finally:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fce_core.errors import FceError
-from fce_core.fingerprint import file_digest
+from fce_core.runtime.digests import file_digest
+from fce_core.runtime.errors import FceError
 
 
 class Damaged(FceError):

@@ -16,9 +16,8 @@ from typing import Any
 from sqlalchemy import Engine, func, insert, select
 
 from fce_core.data.names import printable
-from fce_core.errors import FceError
-from fce_core.phrases import counted, listing
-from fce_core.progress import progress
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import progress
 from fce_core.storage import database, datasets, registry, splits
 from fce_core.storage.artifacts import Artifacts, Damaged, FolderArtifacts
 from fce_core.storage.backup_drafts import draft_in, is_draft
@@ -26,6 +25,7 @@ from fce_core.storage.backup_inventory import is_intact, read_inventory, write_i
 from fce_core.storage.references import Rows, referenced_keys
 from fce_core.storage.store import Store
 from fce_core.storage.tables import Base, IdentityRow, LockHolderRow, RequestRow
+from fce_core.text.phrases import counted, listing
 
 # A restored database is a new one: with an identity of its own, no locks and no flow runs.
 _LEFT_OUT = [row.__table__ for row in (IdentityRow, LockHolderRow, RequestRow)]

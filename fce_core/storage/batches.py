@@ -4,7 +4,7 @@ import re
 import uuid
 from pathlib import Path, PurePosixPath
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 from fce_core.storage.store import Store
 
 

@@ -13,8 +13,7 @@ from stat import S_ISREG
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, datasets, registry, runs, splits
 from fce_core.storage.artifacts import digest_in
 from fce_core.storage.locks import Busy
@@ -28,6 +27,7 @@ from fce_core.storage.tables import (
     StudyRow,
     now,
 )
+from fce_core.text.phrases import listing
 
 _STALE_SECONDS = 24 * 3600
 

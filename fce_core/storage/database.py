@@ -9,9 +9,9 @@ from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, tex
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from fce_core.errors import ConnectionLost, FceError, Unreachable
-from fce_core.settings import Settings
-from fce_core.storage.patience import Service
+from fce_core.runtime.errors import ConnectionLost, FceError, Unreachable
+from fce_core.runtime.retries import Service
+from fce_core.runtime.settings import Settings
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 

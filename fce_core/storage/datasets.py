@@ -14,10 +14,10 @@ from sqlalchemy import func, select, update
 from fce_core.data.manifest import read_samples, write_samples
 from fce_core.data.samples import Sample, version_id
 from fce_core.data.scanning import ImageFacts
-from fce_core.errors import FceError
-from fce_core.phrases import listing, suggest
+from fce_core.runtime.errors import FceError
 from fce_core.storage.store import Store
 from fce_core.storage.tables import DatasetRow, ImageRow, PreparationRow
+from fce_core.text.phrases import listing, suggest
 
 
 @dataclass(frozen=True)

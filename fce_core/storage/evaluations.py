@@ -5,23 +5,25 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from fce_core.errors import FceError
 from fce_core.evaluation.external import Coverage, ExternalEvaluation
 from fce_core.evaluation.predictions import (
     SERVED,
-    Predictions,
+    PredictionTable,
     read_predictions,
     write_predictions,
 )
 from fce_core.evaluation.scores import Evaluation, evaluate
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
 from fce_core.storage.datasets import names_of
 from fce_core.storage.runs import run_key
 from fce_core.storage.store import Store
 from fce_core.storage.tables import EvaluationRow, RunRow, ScoreRow, now
+from fce_core.text.phrases import listing
 
 
-def save_evaluation(store: Store, run: RunRow, by_head: Mapping[str, Predictions]) -> Evaluation:
+def save_evaluation(
+    store: Store, run: RunRow, by_head: Mapping[str, PredictionTable]
+) -> Evaluation:
     """Of the run's own test split. It has the run's id."""
     row = EvaluationRow(
         id=run.id, dataset_id=run.dataset_id, external=False, protocol_note=run.protocol_note
@@ -32,7 +34,7 @@ def save_evaluation(store: Store, run: RunRow, by_head: Mapping[str, Predictions
 def save_external_evaluation(
     store: Store,
     run: RunRow,
-    by_head: Mapping[str, Predictions],
+    by_head: Mapping[str, PredictionTable],
     protocol_note: str,
     dataset: str,
     coverage: Coverage,
@@ -59,7 +61,7 @@ def load_external_evaluations(store: Store, run: str) -> list[ExternalEvaluation
     return [_external(store, row) for row in _external_rows(store, run)]
 
 
-def load_predictions(store: Store, run: RunRow) -> dict[str, Predictions]:
+def load_predictions(store: Store, run: RunRow) -> dict[str, PredictionTable]:
     """The run's test predictions, by head."""
     with store.session() as session:
         row = session.get(EvaluationRow, run.id)
@@ -68,7 +70,7 @@ def load_predictions(store: Store, run: RunRow) -> dict[str, Predictions]:
     return _predictions(store, row)
 
 
-def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str, Predictions]:
+def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str, PredictionTable]:
     """By head, from the run's latest evaluation on the dataset of this name or version."""
     names = []
     for row in reversed(_external_rows(store, run)):
@@ -80,7 +82,7 @@ def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str,
 
 
 def _save(
-    store: Store, run: RunRow, row: EvaluationRow, by_head: Mapping[str, Predictions]
+    store: Store, run: RunRow, row: EvaluationRow, by_head: Mapping[str, PredictionTable]
 ) -> Evaluation:
     """Store the predictions, then score what was stored."""
     key = run_key(run.id, f"predictions-{uuid.uuid4().hex[:8]}.parquet")
@@ -105,7 +107,7 @@ def _save(
     return evaluation
 
 
-def _predictions(store: Store, row: EvaluationRow) -> dict[str, Predictions]:
+def _predictions(store: Store, row: EvaluationRow) -> dict[str, PredictionTable]:
     return read_predictions(store.artifacts.path(row.predictions), row.details["classes"])
 
 

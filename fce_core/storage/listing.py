@@ -1,14 +1,16 @@
 """The list of runs. It imports little, so it is quick."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select
 
-from fce_core.phrases import interval_text
 from fce_core.storage.activity import notice_deaths
+from fce_core.storage.model_history import Model
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow, ScoreRow
+from fce_core.text.phrases import interval_text
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,14 @@ def _listed(run: RunRow, scores: list[ScoreRow]) -> ListedRun:
             s.metric: None if s.low is None or s.high is None else (s.low, s.high) for s in scores
         },
     )
+
+
+def version_table(models: Sequence[Model], runs: Sequence[ListedRun]) -> list[list[str]]:
+    by_id = {run.run: [run.run, run.recipe, run.score_text, run.protocol_note] for run in runs}
+    rows = [["Version", "Alias", "Run", "Recipe", "Balanced accuracy", "Protocol"]]
+    for model in models:
+        for version in reversed(model.versions):
+            about = by_id.get(version.run or "", ["deleted", "", "", ""])
+            standing = ", ".join(version.aliases) or ("(waiting)" if version.waiting else "")
+            rows.append([f"{model.name}@{version.version}", standing, *about])
+    return rows

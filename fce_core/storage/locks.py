@@ -17,8 +17,8 @@ from sqlalchemy import Connection, Engine, delete, func, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from fce_core.errors import FceError, Unreachable
-from fce_core.fingerprint import fingerprint
+from fce_core.runtime.digests import fingerprint
+from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.storage.tables import LockHolderRow
 
 _SECONDS_BETWEEN_LOOKS = 2

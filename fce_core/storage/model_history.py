@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from fce_core.errors import FceError
-from fce_core.phrases import suggest
+from fce_core.runtime.errors import FceError
 from fce_core.storage.tables import ModelEventRow, ModelVersionRow
+from fce_core.text.phrases import suggest
 
 CHAMPION = "champion"
 

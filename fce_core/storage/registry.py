@@ -1,23 +1,19 @@
 """Finding named models, registering their versions, and moving their aliases."""
 
 import re
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import delete, func, select, update
 
 from fce_core.data.names import printable
-from fce_core.errors import FceError
-from fce_core.phrases import listing, suggest
+from fce_core.runtime.errors import FceError
 from fce_core.storage.model_history import CHAMPION, Model, model_from
 from fce_core.storage.store import Store
 from fce_core.storage.tables import DefaultModelRow, ModelEventRow, ModelVersionRow, RunRow
-
-if TYPE_CHECKING:
-    from fce_core.storage.listing import ListedRun
+from fce_core.text.phrases import listing, suggest
 
 
 @dataclass(frozen=True)
@@ -162,17 +158,6 @@ def remove_model(store: Store, name: str) -> None:
     with locked(store), store.session() as session:
         for table in (ModelVersionRow, ModelEventRow, DefaultModelRow):
             session.execute(delete(table).filter_by(name=name))
-
-
-def version_table(models: Sequence[Model], runs: Sequence["ListedRun"]) -> list[list[str]]:
-    by_id = {run.run: [run.run, run.recipe, run.score_text, run.protocol_note] for run in runs}
-    rows = [["Version", "Alias", "Run", "Recipe", "Balanced accuracy", "Protocol"]]
-    for model in models:
-        for version in reversed(model.versions):
-            about = by_id.get(version.run or "", ["deleted", "", "", ""])
-            standing = ", ".join(version.aliases) or ("(waiting)" if version.waiting else "")
-            rows.append([f"{model.name}@{version.version}", standing, *about])
-    return rows
 
 
 def _event(name: str, version: int, verdict: Verdict, alias: str | None) -> ModelEventRow:

@@ -11,11 +11,11 @@ from typing import Any
 from sqlalchemy import select, update
 
 from fce_core.data.names import check_name
-from fce_core.errors import FceError
-from fce_core.phrases import listing
+from fce_core.runtime.errors import FceError
 from fce_core.storage import registry
 from fce_core.storage.store import Store
 from fce_core.storage.tables import EpochRow, ModelVersionRow, RunRow
+from fce_core.text.phrases import listing
 from fce_core.training.history import Epoch
 
 REPORT = "report.html"

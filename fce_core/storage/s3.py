@@ -12,14 +12,14 @@ import urllib3
 from minio import Minio, S3Error
 from minio.error import MinioException
 
-from fce_core.cache import Cache
 from fce_core.data.archives import safe_target
-from fce_core.errors import FceError, Unreachable
-from fce_core.fingerprint import file_digest
-from fce_core.progress import progress
-from fce_core.settings import Settings
+from fce_core.runtime.digests import file_digest
+from fce_core.runtime.errors import FceError, Unreachable
+from fce_core.runtime.file_cache import Cache
+from fce_core.runtime.progress import progress
+from fce_core.runtime.retries import Service
+from fce_core.runtime.settings import Settings
 from fce_core.storage.artifacts import Artifacts, Damaged, digest_in
-from fce_core.storage.patience import Service
 
 Result = TypeVar("Result")
 

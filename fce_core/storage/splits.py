@@ -9,7 +9,7 @@ from sqlalchemy import select
 from fce_core.data.manifest import read_samples, write_samples
 from fce_core.data.samples import Sample
 from fce_core.data.splits import Split, SplitPlan, make_split
-from fce_core.fingerprint import fingerprint
+from fce_core.runtime.digests import fingerprint
 from fce_core.storage.datasets import load_dataset
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, SplitRow
@@ -53,7 +53,7 @@ def _record(store: Store, own: str, dataset: str, split: Split) -> None:
         artifact=f"splits/{own}.parquet",
     )
     with store.artifacts.writing(row.artifact) as draft:
-        write_samples(draft, split.samples, sides=split.sides.T.tolist())
+        write_samples(draft, split.samples, sides=split.subsets.T.tolist())
     with store.session() as session:
         session.add(row)
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from sqlalchemy.orm import Session, sessionmaker
 
-from fce_core.settings import Settings, read_settings
+from fce_core.runtime.retries import repeated_if_cut_off
+from fce_core.runtime.settings import Settings, read_settings
 from fce_core.storage import database, locks
 from fce_core.storage.artifacts import Artifacts, FolderArtifacts
-from fce_core.storage.patience import repeated_if_cut_off
 from fce_core.storage.tables import Base, IdentityRow
 
 

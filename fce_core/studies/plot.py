@@ -2,8 +2,8 @@
 
 import re
 
-from fce_core.evaluation.wording import metric_title
 from fce_core.reporting.charts import Chart, encoding
+from fce_core.reporting.wording import metric_title
 from fce_core.studies.columns import numbered
 from fce_core.studies.results import Row, StudyResult
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.metrics import CLASS_METRICS
 from fce_core.evaluation.scores import Scores
+from fce_core.reporting.summary import RunSummary
 from fce_core.studies.columns import unused
 from fce_core.studies.study import Cell, Study
-from fce_core.summary import RunSummary
 
 
 @dataclass(frozen=True)

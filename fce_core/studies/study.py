@@ -11,11 +11,11 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from fce_core.data.names import check_name
-from fce_core.errors import FceError
 from fce_core.evaluation.metrics import METRICS
-from fce_core.phrases import suggest
 from fce_core.recipes import Recipe, load_recipe
 from fce_core.recipes.files import as_recipe, find_yaml, read_yaml, validated
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import suggest
 
 SHIPPED = Path(__file__).parent
 MAX_RUNS = 10_000

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from fce_core.csv_text import to_csv
 from fce_core.data.names import printable
-from fce_core.evaluation.wording import Table, metric_title
-from fce_core.markdown import markdown_table, plain
-from fce_core.phrases import counted, listing
+from fce_core.reporting.wording import Table, metric_title
 from fce_core.studies.columns import numbered, unused
 from fce_core.studies.results import Row, Spread, StudyResult
+from fce_core.text.csv_text import to_csv
+from fce_core.text.markdown import markdown_table, plain
+from fce_core.text.phrases import counted, listing
 
 _SIZES = {"parameters": ("Parameters (M)", 1e6), "multiply_adds": ("Multiply-adds (G)", 1e9)}
 _LATEX = {

@@ -23,11 +23,11 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from fce_core.data.splits.dealing import class_counts, deal
+from fce_core.data.splits.assignment import assign_groups, class_counts
 from fce_core.evaluation.calibration import unit_weights
-from fce_core.progress import progress
 from fce_core.recipes import Recipe
 from fce_core.recipes.recipe import SMOOTH_HEADS
+from fce_core.runtime.progress import progress
 
 HYBRID_HEADS = ("logistic", "lda", "svm", "knn", "tree", "naive_bayes")
 
@@ -125,7 +125,7 @@ def _weighing(head: Pipeline, examples: Examples) -> dict[str, NDArray]:
 def inner_folds(examples: Examples, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
     """(fit, held-out) rows that keep units whole. A class that would be missing is fitted on."""
     group_of, counts = class_counts(examples.units.tolist(), examples.targets.tolist())
-    fold_of = deal(counts, [1.0] * count, np.random.default_rng(seed))[group_of]
+    fold_of = assign_groups(counts, [1.0] * count, np.random.default_rng(seed))[group_of]
     folds = []
     for fold in np.unique(fold_of):
         held = fold_of == fold

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from fce_core.data.preprocessing import Canvas, Preprocessing
 from fce_core.data.samples import Sample
+from fce_core.data.sampling import evenly
 from fce_core.data.stain import StainReference
-from fce_core.models.architecture import Architecture
-from fce_core.progress import progress
+from fce_core.encoders.architecture import Architecture
 from fce_core.recipes import Recipe
-from fce_core.spreading import evenly
+from fce_core.runtime.progress import progress
 
 _LONGEST_ASPECT = 2
 _SMALLEST_FIELD = 96

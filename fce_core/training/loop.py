@@ -17,16 +17,16 @@ from fce_core.data.augmentation import Augmentation
 from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.samples import Sample
 from fce_core.data.sampling import Batch, draw_epoch
-from fce_core.devices import mixed_dtype
-from fce_core.errors import FceError
 from fce_core.inference.features import batch_size_for
 from fce_core.models.network import Network
-from fce_core.progress import console, progress
 from fce_core.recipes import Recipe
+from fce_core.runtime.devices import mixed_dtype
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import console, progress
 from fce_core.training.history import Epoch, best_epoch
 from fce_core.training.losses import make_loss
 from fce_core.training.optimizers import make_optimizer, make_scheduler
-from fce_core.training.team import ALONE, Team
+from fce_core.training.process_group import ALONE, ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Trainer:
         validation: Images,
         device: torch.device,
         fold: int = 1,
-        team: Team = ALONE,
+        team: ProcessGroup = ALONE,
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.recipe, self.preprocessing = recipe, preprocessing
@@ -113,7 +113,7 @@ class Trainer:
     def _kernels(self) -> AbstractContextManager[None]:
         if self.device.type != "cpu":
             return nullcontext()
-        from fce_core.kernels.layers import fused  # a GPU has no use for Numba
+        from fce_core.training.kernels.layers import fused  # a GPU has no use for Numba
 
         return fused(self.network)
 

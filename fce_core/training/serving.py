@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fce_core.evaluation.calibration import fit_temperature, tempered, threshold_for, unit_weights
-from fce_core.phrases import counted
 from fce_core.recipes import Recipe
+from fce_core.text.phrases import counted
 from fce_core.training.hybrids import Examples, FittedHeads
 
 # With fewer independent units than these, the best of four heads is mostly luck.

@@ -9,11 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.navigation import TITLES
-from fce_core.errors import FceError
 from fce_core.pipeline.models import model_of
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.studies import record_study
-from fce_core.settings import Settings
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.settings import Settings
 from fce_core.storage import registry, requests
 from fce_core.storage.runs import default_run
 from fce_core.storage.store import Store

@@ -12,7 +12,7 @@ from fce_core.data import breakhis
 from fce_core.data.download import FILE_NAME, fetch_breakhis
 from fce_core.data.groups import with_groups
 from fce_core.data.splits import SplitPlan, make_split
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_official_fold_1_has_8_crossing_case_numbers(full_set, folds):
 def test_no_case_number_is_on_two_sides_of_a_default_split(full_set, task, seed):
     split = make_split(full_set, SplitPlan(task=task, seed=seed))
     assert (
-        len({(s.patient, side) for s, side in zip(split.samples, split.sides[0], strict=True)})
+        len({(s.patient, side) for s, side in zip(split.samples, split.subsets[0], strict=True)})
         == 70
     )
     assert 0.13 < len(split.rows(1, "test")) / 7909 < 0.3

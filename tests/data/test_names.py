@@ -17,7 +17,7 @@ from fce_core.data.sources import SourceOptions, annotate
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.report import write_report
 from fce_core.reporting.charts import count_chart, to_svg
-from fce_core.settings import Settings
+from fce_core.runtime.settings import Settings
 from fce_core.storage import datasets, runs
 from fce_core.storage.backups import back_up, restore
 from fce_core.storage.store import Store

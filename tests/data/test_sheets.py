@@ -5,7 +5,7 @@ import pytest
 
 from fce_core.data.sheet_layout import from_sheet
 from fce_core.data.sheets import read_sheet
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 IMAGES = ["a/één.png", "a/two 2.PNG", "b/three.png"]
 CLEAN = (

@@ -6,7 +6,7 @@ import pytest
 
 from fce_core.data import archives, patient_patterns
 from fce_core.data.sources import SourceOptions, annotate
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 from tests.making import write_images
 
 BENIGN, MALIGNANT = "SOB_B_A-14-22549AB-40-001.png", "SOB_M_DC-15-190EF-400-012.png"

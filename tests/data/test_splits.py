@@ -9,7 +9,7 @@ from fce_core.data.groups import with_groups
 from fce_core.data.samples import Sample
 from fce_core.data.splits import SplitPlan, default_protocol, make_split
 from fce_core.data.tasks import TooFewImages
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 from tests.making import cohort
 
 EVEN = cohort({f"p{i}": ["ab"[i % 2]] * 3 for i in range(40)})
@@ -127,7 +127,7 @@ def test_known_patients_keep_their_side_and_new_ones_are_spread():
 def test_a_renamed_patient_is_traced_by_pixels():
     before = make_split(EVEN, SplitPlan())
     renamed = with_groups([replace(s, patient=s.patient[::-1]) for s in EVEN])
-    assert (make_split(renamed, SplitPlan(), [before]).sides == before.sides).all()
+    assert (make_split(renamed, SplitPlan(), [before]).subsets == before.subsets).all()
 
 
 def test_a_duplicate_that_joins_two_sides_sends_both_to_training():

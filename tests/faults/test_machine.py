@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from fce_core import FceError
-from fce_core.faults import explained
+from fce_core.runtime.faults import explained
 from fce_core.storage import registry
 from tests.making import tissue
 from tests.services import program

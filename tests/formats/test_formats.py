@@ -13,7 +13,7 @@ from sqlalchemy import MetaData, insert, select
 
 from fce_core import load_model
 from fce_core.inference.bundle import FORMAT_VERSION
-from fce_core.settings import read_settings
+from fce_core.runtime.settings import read_settings
 from fce_core.storage import database
 from fce_core.storage.datasets import find_preparation
 from fce_core.storage.evaluations import load_evaluation

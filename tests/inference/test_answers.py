@@ -5,12 +5,12 @@ from fce_core.evaluation.calibration import fit_temperature, tempered, threshold
 from fce_core.evaluation.curves import curves
 from fce_core.evaluation.predictions import SERVED
 from fce_core.evaluation.scores import evaluate
-from fce_core.inference.answers import Prediction, Rule
+from fce_core.inference.decisions import DecisionRule, Prediction
 from tests.making import predictions
 
 
 def rule(threshold=0.5):
-    return Rule(["benign", "malignant"], 1, threshold, 0.2, "")
+    return DecisionRule(["benign", "malignant"], 1, threshold, 0.2, "")
 
 
 def answer(malignant, threshold=0.5):

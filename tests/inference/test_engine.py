@@ -12,10 +12,10 @@ import torch
 
 from fce_core import load_model, load_recipe
 from fce_core.data.files import is_document, walk
-from fce_core.devices import has_bfloat16
 from fce_core.evaluation.predictions import SERVED
 from fce_core.inference import engine, exporting, precision, predictor
-from fce_core.settings import Settings
+from fce_core.runtime.devices import has_bfloat16
+from fce_core.runtime.settings import Settings
 from fce_core.storage.store import Store
 from tests.conftest import FCE
 from tests.running import finished, stored

@@ -7,7 +7,7 @@ from PIL import Image
 from fce_core import load_model
 from fce_core.data.decoding import decode
 from fce_core.evaluation.predictions import SERVED
-from fce_core.settings import Settings
+from fce_core.runtime.settings import Settings
 from fce_core.storage.store import Store
 from tests import not_tissue
 from tests.making import tissue

@@ -13,8 +13,8 @@ from PIL import Image
 
 from fce_core import FceError, load_model
 from fce_core.evaluation.predictions import SERVED
-from fce_core.fingerprint import file_digest
 from fce_core.inference.exporting import NoOnnxForm, write_onnx
+from fce_core.runtime.digests import file_digest
 from tests.making import tissue
 from tests.running import finished, stored
 

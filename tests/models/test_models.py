@@ -11,9 +11,9 @@ from huggingface_hub import hf_hub_download
 from timm.layers.cbam import CbamModule
 
 from fce_core import FceError, create_model
-from fce_core.models.architecture import Architecture
+from fce_core.encoders.architecture import Architecture
+from fce_core.encoders.factory import build, describe
 from fce_core.models.complexity import count_multiply_adds, count_parameters
-from fce_core.models.factory import build, describe
 from fce_core.models.multiscale_ela import MultiscaleELA
 
 

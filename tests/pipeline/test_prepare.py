@@ -8,10 +8,10 @@ from PIL import Image
 from fce_core.data import scanning, signature, sources
 from fce_core.data.sources import SourceOptions
 from fce_core.data.tasks import select
-from fce_core.errors import FceError
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.start import plan_run
 from fce_core.recipes import load_recipe
+from fce_core.runtime.errors import FceError
 from fce_core.storage.datasets import image_paths, load_dataset
 from tests.making import tissue, write_images
 

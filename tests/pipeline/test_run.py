@@ -16,12 +16,12 @@ from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.sources import SourceOptions
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.predictions import SERVED
-from fce_core.fingerprint import file_digest
 from fce_core.models.network import Network
 from fce_core.pipeline.external import evaluate_on
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.summaries import summarise
 from fce_core.pipeline.train import train
+from fce_core.runtime.digests import file_digest
 from fce_core.storage import runs
 from fce_core.storage.splits import load_split
 from fce_core.training.loop import Trainer

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from fce_core.settings import Settings
+from fce_core.runtime.settings import Settings
 from fce_core.storage.store import Store
 from tests import services
 from tests.service.prefect_api import PrefectApi

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from fce_core.pipeline.prepare import prepare
-from fce_core.settings import Settings
+from fce_core.runtime.settings import Settings
 from fce_core.storage import registry, runs
 from fce_core.storage.listing import list_runs
 from fce_core.storage.store import Store

@@ -12,7 +12,7 @@ import pytest
 from fce_core import FceError, load_model
 from fce_core.pipeline.fold import train_fold
 from fce_core.pipeline.summaries import summarise
-from fce_core.settings import Settings
+from fce_core.runtime.settings import Settings
 from fce_core.storage import activity, datasets, registry, runs
 from fce_core.storage.backups import back_up, restore
 from fce_core.storage.store import Store, open_store

@@ -11,9 +11,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from fce_core import FceError, cache, load_model
+from fce_core import FceError, load_model
 from fce_core.pipeline.prepare import prepare
-from fce_core.settings import read_settings
+from fce_core.runtime import file_cache as cache
+from fce_core.runtime.settings import read_settings
 from fce_core.storage.locks import Busy
 from fce_core.storage.s3 import S3
 from fce_core.storage.store import Store, open_store

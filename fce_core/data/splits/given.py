@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fce_core.data.samples import SIDES, Sample
-from fce_core.data.splits.dealing import UNDEALT, class_counts
-from fce_core.data.splits.dealt import carve_validation
+from fce_core.data.samples import SUBSETS, Sample
+from fce_core.data.splits.assignment import UNASSIGNED, class_counts
 from fce_core.data.splits.split import TEST, TRAIN, UNUSED, VALIDATION, SplitPlan
-from fce_core.errors import FceError
-from fce_core.phrases import counted, listing
+from fce_core.data.splits.stratified import carve_validation
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted, listing
 
 
-def given_sides(
+def given_subsets(
     samples: list[Sample], plan: SplitPlan, rng: np.random.Generator, notes: list[str]
 ) -> NDArray:
     """The sides that a sheet or the fold files give, with validation carved out by patient."""
@@ -24,7 +24,7 @@ def given_sides(
         )
     if plan.folds > len(folds):
         raise FceError(f"The given split has {counted(len(folds), 'fold')}, not {plan.folds}.")
-    sides = np.array([[SIDES.index(s) if s else UNUSED for s in f] for f in folds[: plan.folds]])
+    sides = np.array([[SUBSETS.index(s) if s else UNUSED for s in f] for f in folds[: plan.folds]])
     if unlisted := [s.image for s, side in zip(samples, sides[0], strict=True) if side == UNUSED]:
         notes.append(f"Left out, as the fold files do not name them: {listing(unlisted, 5)}.")
     for fold in sides:
@@ -36,7 +36,7 @@ def given_sides(
             group_of, counts = class_counts(
                 [s.group for s in training], [s.label for s in training]
             )
-            carved = np.full(len(counts), UNDEALT)
+            carved = np.full(len(counts), UNASSIGNED)
             carve_validation(carved, counts, plan, rng)
             fold[rows] = carved[group_of]
     return sides

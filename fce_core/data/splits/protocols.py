@@ -6,13 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from fce_core.data.groups import unit_of
-from fce_core.data.samples import SIDES, Sample
-from fce_core.data.splits.dealt import dealt_sides
-from fce_core.data.splits.given import given_sides
+from fce_core.data.samples import SUBSETS, Sample
+from fce_core.data.splits.given import given_subsets
 from fce_core.data.splits.split import Protocol, Split, SplitPlan
+from fce_core.data.splits.stratified import stratified_subsets
 from fce_core.data.tasks import TooFewImages, classes_of, select
-from fce_core.errors import FceError
-from fce_core.phrases import counted, listing
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted, listing
 
 
 def default_protocol(samples: Sequence[Sample], test_site: str | None = None) -> Protocol:
@@ -51,9 +51,9 @@ def _checked_split(
     notes: list[str] = []
     rng = np.random.default_rng(plan.seed)
     if plan.protocol == "official":
-        sides = given_sides(samples, plan, rng, notes)
+        sides = given_subsets(samples, plan, rng, notes)
     else:
-        sides = dealt_sides(dataset, samples, plan, earlier, rng, notes)
+        sides = stratified_subsets(dataset, samples, plan, earlier, rng, notes)
     split = Split(plan, samples, sides, notes)
     notes += _check(split)
     return split
@@ -65,7 +65,7 @@ def _check(split: Split) -> list[str]:
     unit = "image" if split.plan.protocol == "image" else unit_of(split.samples)
     for fold in range(1, split.plan.folds + 1):
         where = f" of fold {fold}" if split.plan.folds > 1 else ""
-        for side in SIDES:
+        for side in SUBSETS:
             present = classes_of(split.samples[i] for i in split.rows(fold, side))
             absent = listing(name for name in split.classes if name not in present)
             if not present or (absent and side == "train"):

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from fce_core.data.samples import SIDES, Sample, Side
-from fce_core.data.splits.dealing import UNDEALT
+from fce_core.data.samples import SUBSETS, Sample, Subset
+from fce_core.data.splits.assignment import UNASSIGNED
 from fce_core.data.tasks import Task, classes_of
 
 Protocol = Literal["patient", "image", "official"]
 
 TRAIN, VALIDATION, TEST = range(3)
-UNUSED = UNDEALT
+UNUSED = UNASSIGNED
 
 
 class SplitPlan(BaseModel):
@@ -37,7 +37,7 @@ class SplitPlan(BaseModel):
 class Split:
     plan: SplitPlan
     samples: list[Sample]
-    sides: NDArray  # (folds, samples): TRAIN, VALIDATION, TEST or UNUSED
+    subsets: NDArray  # (folds, samples): TRAIN, VALIDATION, TEST or UNUSED
     notes: list[str]
 
     @property
@@ -55,16 +55,16 @@ class Split:
         """What this protocol treats as independent, for any further split of the training data."""
         return [s.pixels if self.plan.protocol == "image" else s.group for s in self.samples]
 
-    def rows(self, fold: int, *sides: Side) -> NDArray:
+    def rows(self, fold: int, *sides: Subset) -> NDArray:
         """Indices of the samples on these sides. Folds count from 1."""
-        return np.flatnonzero(np.isin(self.sides[fold - 1], [SIDES.index(s) for s in sides]))
+        return np.flatnonzero(np.isin(self.subsets[fold - 1], [SUBSETS.index(s) for s in sides]))
 
     def table(self) -> Iterator[list[object]]:
         yield ["image", "patient", "label", "fold", "split"]
-        for fold, sides in enumerate(self.sides.tolist(), start=1):
+        for fold, sides in enumerate(self.subsets.tolist(), start=1):
             for s, side in zip(self.samples, sides, strict=True):
                 if side != UNUSED:
-                    yield [s.image, s.patient, s.label, fold, SIDES[side]]
+                    yield [s.image, s.patient, s.label, fold, SUBSETS[side]]
 
     def crossing(self, fold: int) -> list[str]:
         """The groups that this fold both tests on and learns from."""

@@ -11,12 +11,12 @@ import torch
 from timm.models import parse_model_name, resolve_model_input_args
 from torch import nn
 
-from fce_core.errors import FceError
+from fce_core.encoders.architecture import Architecture
+from fce_core.encoders.weight_files import read_state_dict, recording_mismatches
 from fce_core.models import ecsanet, fce_efficientnet
-from fce_core.models.architecture import Architecture
 from fce_core.models.network import Companion, Network
-from fce_core.models.weight_files import read_state_dict, recording_mismatches
-from fce_core.phrases import listing, suggest
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing, suggest
 
 _OWN_BACKBONES = {"fce_efficientnet_b0": fce_efficientnet.BACKBONE, "ecsanet": ecsanet.BACKBONE}
 _INCEPTION_AUXILIARY_HEAD = "AuxLogits"

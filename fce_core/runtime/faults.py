@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
 _NO_MEMORY = re.compile(
@@ -28,7 +28,7 @@ def explained() -> Iterator[None]:
 
 
 def _explanation(error: Exception) -> str | None:
-    from fce_core.settings import read_settings  # which `fce --help` need not wait for
+    from fce_core.runtime.settings import read_settings  # which `fce --help` need not wait for
 
     home, story = read_settings().home, " ".join(_causes(error))
     is_full = bool(_FULL_DISK.search(story))

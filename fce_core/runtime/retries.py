@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from fce_core.errors import ConnectionLost, Unreachable
+from fce_core.runtime.errors import ConnectionLost, Unreachable
 
 Result = TypeVar("Result")
 
@@ -14,22 +14,22 @@ MINUTES = 10
 _MOST_REPEATS = 3
 
 # Of the whole process, as images are fetched in many threads. A page or a listing never waits.
-_is_patient = False
+_is_retrying = False
 
 
-def set_patient(wanted: bool) -> None:
-    global _is_patient
-    _is_patient = wanted
+def set_retrying(wanted: bool) -> None:
+    global _is_retrying
+    _is_retrying = wanted
 
 
 @contextmanager
-def patient(wanted: bool = True) -> Iterator[None]:
-    before = _is_patient
-    set_patient(wanted)
+def retrying(wanted: bool = True) -> Iterator[None]:
+    before = _is_retrying
+    set_retrying(wanted)
     try:
         yield
     finally:
-        set_patient(before)
+        set_retrying(before)
 
 
 def repeated_if_cut_off(work: Callable[[], Result], *also: type[Exception]) -> Result:
@@ -53,7 +53,7 @@ class Service:
             try:
                 answer = request()
             except Unreachable as error:
-                if not (_is_patient and self._has_answered and time.monotonic() < deadline):
+                if not (_is_retrying and self._has_answered and time.monotonic() < deadline):
                     raise
                 if not self._is_away:
                     self._is_away = True

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 import torch
 from filelock import FileLock, Timeout
 
-from fce_core.devices import choose_device
-from fce_core.errors import FceError
-from fce_core.progress import console
-from fce_core.settings import read_settings
+from fce_core.runtime.devices import choose_device
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import console
+from fce_core.runtime.settings import read_settings
 
 
 @contextmanager

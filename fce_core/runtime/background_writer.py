@@ -9,7 +9,7 @@ from typing import Self
 _SECONDS_TO_WAIT = 5
 
 
-class Courier:
+class BackgroundWriter:
     """Delivers in order. A failure is raised by the next `send`, or on leaving the block."""
 
     def __init__(self) -> None:

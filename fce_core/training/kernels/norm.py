@@ -7,8 +7,8 @@ from numba import njit, prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fce_core.kernels.lanes import LANES, load, sigmoid, store
-from fce_core.kernels.launching import kernel
+from fce_core.training.kernels.lanes import LANES, load, sigmoid, store
+from fce_core.training.kernels.launching import kernel
 
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor]:

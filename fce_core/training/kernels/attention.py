@@ -8,8 +8,8 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fce_core.kernels.lanes import LANES, load, store
-from fce_core.kernels.launching import kernel
+from fce_core.training.kernels.lanes import LANES, load, store
+from fce_core.training.kernels.launching import kernel
 
 Factors = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 

@@ -13,8 +13,8 @@ from numba import njit, prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fce_core.kernels.lanes import LANES, load, store, zeros
-from fce_core.kernels.launching import kernel
+from fce_core.training.kernels.lanes import LANES, load, store, zeros
+from fce_core.training.kernels.launching import kernel
 
 _RUN = 7  # outputs that are summed at once, so that no multiplication waits for the last
 

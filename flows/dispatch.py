@@ -18,8 +18,8 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelling
 
-from fce_core.errors import FceError
-from fce_core.progress import console
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.progress import console
 from fce_core.storage import activity, runs
 from fce_core.storage.store import open_store
 from flows.requests import current_request

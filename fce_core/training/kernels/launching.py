@@ -9,7 +9,7 @@ import numba
 import torch
 from torch import Tensor
 
-from fce_core.kernels.lanes import LANES
+from fce_core.training.kernels.lanes import LANES
 
 # Numba shares PyTorch's OpenMP threads, and resets their number when it starts.
 _threads = torch.get_num_threads()

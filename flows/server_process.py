@@ -9,9 +9,9 @@ import uvicorn
 from filelock import FileLock
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from fce_core.processes import when_orphaned
-from fce_core.settings import read_settings
-from fce_core.starting import collect_garbage_seldom
+from fce_core.runtime.processes import when_orphaned
+from fce_core.runtime.settings import read_settings
+from fce_core.runtime.startup import collect_garbage_seldom
 from flows.replaying import ReplayWhenBusy
 
 

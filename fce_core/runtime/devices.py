@@ -7,8 +7,8 @@ from typing import Literal
 
 import torch
 
-from fce_core.errors import FceError
-from fce_core.phrases import counted
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted
 
 # Of prediction on a CPU. 'mixed' is float32 but for the large matrix products.
 Precision = Literal["float32", "mixed", "bfloat16"]

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.scores import Evaluation
-from fce_core.phrases import counted, listing, threshold_text
 from fce_core.recipes import Recipe
+from fce_core.text.phrases import counted, listing, threshold_text
 from fce_core.training.history import Epoch, best_epoch
 
 
-class SideCount(BaseModel):
+class SubsetCount(BaseModel):
     images: int
     patients: int
 
@@ -32,7 +32,7 @@ class RunSummary(BaseModel):
     protocol: str
     protocol_note: str
     cross_validated: bool
-    split: dict[str, SideCount]  # of the first fold
+    split: dict[str, SubsetCount]  # of the first fold
     split_notes: list[str]
     head: str | None
     head_reason: str | None

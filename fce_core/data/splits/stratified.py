@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fce_core.data.samples import Sample, folded
-from fce_core.data.splits.dealing import UNDEALT, class_counts, deal
+from fce_core.data.splits.assignment import UNASSIGNED, assign_groups, class_counts
 from fce_core.data.splits.split import TEST, TRAIN, VALIDATION, Split, SplitPlan
 from fce_core.data.tasks import TooFewImages
-from fce_core.errors import FceError
-from fce_core.phrases import counted, listing, suggest
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import counted, listing, suggest
 
 
-def dealt_sides(
+def stratified_subsets(
     dataset: Sequence[Sample],
     samples: list[Sample],
     plan: SplitPlan,
@@ -36,8 +36,8 @@ def dealt_sides(
     elif plan.folds > 1:
         # A known group that no fold tests is in a bucket of its own, to which nothing is dealt.
         tested_in = np.where((sides == TEST).any(0), (sides == TEST).argmax(0), plan.folds)
-        new = sides[0] == UNDEALT
-        tested_in[new] = UNDEALT
+        new = sides[0] == UNASSIGNED
+        tested_in[new] = UNASSIGNED
         if new.all() and len(counts) < plan.folds:
             raise TooFewImages(f"{len(counts)} {plan.protocol}s cannot fill {plan.folds} folds.")
         tested_in = _deal_folds(counts, plan.folds, rng, tested_in)
@@ -46,13 +46,13 @@ def dealt_sides(
         shares = (1 - plan.test_share - plan.validation_share, plan.test_share)
         # A rare class goes to training first, then to test, then to validation.
         order = np.array([TRAIN, TEST, VALIDATION])
-        dealt = np.where(sides[0] == UNDEALT, UNDEALT, order[sides[0]])
-        sides[0] = order[deal(counts, (*shares, plan.validation_share), rng, dealt)]
+        dealt = np.where(sides[0] == UNASSIGNED, UNASSIGNED, order[sides[0]])
+        sides[0] = order[assign_groups(counts, (*shares, plan.validation_share), rng, dealt)]
 
     for fold, before in zip(sides, known, strict=True):
         carve_validation(fold, counts, plan, rng)
         for group in _fill_training(fold, counts, at_site=bool(plan.test_site)):
-            if before[group] != UNDEALT:
+            if before[group] != UNASSIGNED:
                 notes.append(f"{names[group]} moved to training, which lacked one of its classes.")
     return sides[:, group_of]
 
@@ -60,7 +60,7 @@ def dealt_sides(
 def _deal_folds(counts: NDArray, folds: int, rng: np.random.Generator, dealt: NDArray) -> NDArray:
     tested = dealt != folds
     dealt = dealt.copy()
-    dealt[tested] = deal(counts[tested], [1.0] * folds, rng, dealt[tested])
+    dealt[tested] = assign_groups(counts[tested], [1.0] * folds, rng, dealt[tested])
     return dealt
 
 
@@ -80,7 +80,7 @@ def _inherited(
 
     history = defaultdict(set)
     for split in earlier:
-        for sample, column in zip(split.samples, split.sides.T.tolist(), strict=True):
+        for sample, column in zip(split.samples, split.subsets.T.tolist(), strict=True):
             for mark in marks(sample):
                 history[mark].add(tuple(column))
     # The whole dataset is read, because the duplicate that joins two patients may be left out.
@@ -90,13 +90,13 @@ def _inherited(
         if group is not None:
             had[group].update(*(history.get(mark, ()) for mark in marks(sample)))
 
-    sides = np.full((plan.folds, len(names)), UNDEALT)
+    sides = np.full((plan.folds, len(names)), UNASSIGNED)
     for group, columns in ((g, np.array(list(c))) for g, c in had.items() if c):
         agreed = (columns == columns[0]).all(0)
         sides[:, group] = np.where(agreed, columns[0], TRAIN)
         if not agreed.all():
             notes.append(f"{names[group]} had been on different sides, and is now in training.")
-    if kept := int((sides[0] != UNDEALT).sum()):
+    if kept := int((sides[0] != UNASSIGNED).sum()):
         notes.insert(0, f"Inherits the earlier sides of {counted(kept, plan.protocol)}.")
     return sides
 
@@ -119,8 +119,8 @@ def carve_validation(
     """Deal the groups that have no side yet into training and validation."""
     learning = sides != TEST
     share = plan.validation_share / (1 - plan.test_share)
-    if (sides == UNDEALT).any():
-        sides[learning] = deal(counts[learning], (1 - share, share), rng, sides[learning])
+    if (sides == UNASSIGNED).any():
+        sides[learning] = assign_groups(counts[learning], (1 - share, share), rng, sides[learning])
 
 
 def _fill_training(sides: NDArray, counts: NDArray, at_site: bool) -> list[int]:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fce_core.errors import FceError
 from fce_core.inference.bundle import MANIFEST
 from fce_core.inference.predictor import Predictor
+from fce_core.runtime.errors import FceError
 
 
 def load_model(ref: str | Path | None = None, device: str = "auto") -> Predictor:

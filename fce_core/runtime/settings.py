@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from fce_core.errors import FceError
+from fce_core.runtime.errors import FceError
 
 
 class Settings(BaseSettings):

@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """This process's place among them. A team of one does everything itself."""
 
     rank: int = 0
@@ -54,11 +54,11 @@ class Team:
         return DistributedDataParallel(network, forward_sync_buffers=False)
 
 
-ALONE = Team()
+ALONE = ProcessGroup()
 
 
 @contextmanager
-def meeting(team: Team, device: torch.device, rendezvous: Path) -> Iterator[None]:
+def rendezvous(team: ProcessGroup, device: torch.device, file: Path) -> Iterator[None]:
     """Connect to the others, on loopback only."""
     for library in ("GLOO", "NCCL"):
         os.environ.setdefault(
@@ -70,9 +70,7 @@ def meeting(team: Team, device: torch.device, rendezvous: Path) -> Iterator[None
         torch.cuda.set_device(device)
     backend = "nccl" if device.type == "cuda" else "gloo"
     hook = sys.excepthook  # which PyTorch replaces with one that prefixes every line
-    distributed.init_process_group(
-        backend, rendezvous.as_uri(), rank=team.rank, world_size=team.size
-    )
+    distributed.init_process_group(backend, file.as_uri(), rank=team.rank, world_size=team.size)
     try:
         yield
     finally:

@@ -12,8 +12,8 @@ from torch import nn
 
 from benchmarks.plain import PlainELA
 from fce_core import create_model
-from fce_core.kernels.layers import fused
 from fce_core.models.multiscale_ela import MultiscaleELA
+from fce_core.training.kernels.layers import fused
 
 SIDES = st.integers(1, 17)
 

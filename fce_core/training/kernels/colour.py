@@ -7,9 +7,9 @@ from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from fce_core.data import colour
-from fce_core.kernels import lanes
-from fce_core.kernels.lanes import LANES, load, store
-from fce_core.kernels.launching import kernel
+from fce_core.training.kernels import lanes
+from fce_core.training.kernels.lanes import LANES, load, store
+from fce_core.training.kernels.launching import kernel
 
 for _formula in ("to_lab", "from_lab", "mixed", "linear", "encoded", "root", "cube"):
     register_jitable(forceinline=True)(getattr(colour, _formula))

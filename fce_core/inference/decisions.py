@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from fce_core.evaluation.calibration import decisive, margins, vote
-from fce_core.phrases import counted, threshold_text
+from fce_core.text.phrases import counted, threshold_text
 
 Status = Literal["ok", "uncertain", "rejected", "error"]
 
@@ -26,7 +26,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """How probabilities become an answer."""
 
     classes: list[str]
@@ -76,7 +76,9 @@ class Rule:
         return Prediction(name, status, label, mean.probabilities, reason)
 
 
-def answer_table(answers: Iterable[Prediction], classes: Sequence[str]) -> Iterator[list[object]]:
+def prediction_rows(
+    answers: Iterable[Prediction], classes: Sequence[str]
+) -> Iterator[list[object]]:
     yield ["path", "status", "label", *(f"p_{name}" for name in classes), "reason"]
     for answer in answers:
         probabilities = map((answer.probabilities or {}).get, classes)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-UNDEALT = -1
+UNASSIGNED = -1
 
 # Many groups even out by themselves, so the more there are, the fewer deals are tried.
 _MOST_TRIES = 16
@@ -21,7 +21,7 @@ def class_counts(groups: Sequence[str], labels: Sequence[object]) -> tuple[NDArr
     return group_of, counts
 
 
-def deal(
+def assign_groups(
     counts: NDArray,
     shares: Sequence[float],
     rng: np.random.Generator,
@@ -40,7 +40,7 @@ def deal(
     # Each group's part of each class, by groups and by images. A score's certainty rests on the
     # first more than on the second.
     parts = np.hstack([2 * present / present.sum(0).clip(1), counts / counts.sum(0).clip(1)])
-    start = np.full(len(counts), UNDEALT) if dealt is None else dealt
+    start = np.full(len(counts), UNASSIGNED) if dealt is None else dealt
     tries = int(np.clip(_GROUPS_TO_DEAL // max(1, len(counts)), 1, _MOST_TRIES))
     return min((_deal_once(parts, wanted, start, rng) for _ in range(tries)), key=lambda d: d[0])[1]
 
@@ -51,9 +51,9 @@ def _deal_once(
     """In random order, each group goes to a bucket that lacks its class or needs it most."""
     buckets, targets = start.copy(), wanted[:, None] * parts.sum(0)
     held = np.stack([parts[buckets == bucket].sum(0) for bucket in range(len(wanted))])
-    sizes = np.bincount(buckets[buckets != UNDEALT], minlength=len(wanted))
+    sizes = np.bincount(buckets[buckets != UNASSIGNED], minlength=len(wanted))
     interchangeable = len(set(wanted)) == 1
-    for group in rng.permutation(np.flatnonzero(buckets == UNDEALT)):
+    for group in rng.permutation(np.flatnonzero(buckets == UNASSIGNED)):
         lacking = np.flatnonzero(((held == 0) & (parts[group] > 0)).any(1))
         if len(lacking):
             bucket = lacking[sizes[lacking].argmin() if interchangeable else 0]

@@ -6,7 +6,7 @@ from fce_core.evaluation.comparison import Pairing
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.evaluation.metrics import CLASS_METRICS, HEADLINE_METRICS, PATIENT_METRICS
 from fce_core.evaluation.scores import Evaluation, Scores
-from fce_core.phrases import counted, interval_text, listing
+from fce_core.text.phrases import counted, interval_text, listing
 
 _ACRONYMS = {"auc": "AUC", "mcc": "MCC", "f1": "F1", "jaccard": "Jaccard"}
 

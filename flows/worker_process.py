@@ -16,14 +16,14 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
-from fce_core.errors import FceError
-from fce_core.processes import when_orphaned
+from fce_core.runtime.errors import FceError
+from fce_core.runtime.processes import when_orphaned
+from fce_core.runtime.retries import retrying
 from fce_core.storage import activity
-from fce_core.storage.patience import patient
 from fce_core.storage.store import open_store
 from flows.deployments import create_pools
+from flows.dispatch import COMPUTE_POOL, CONTROL_POOL
 from flows.watchdog import end_flow_runs, watch_for_deaths
-from flows.workers import COMPUTE_POOL, CONTROL_POOL
 
 _WAITING_FLOWS = 8
 _STOPPED = "Its worker was stopped."
@@ -76,7 +76,7 @@ async def _work(limits: dict[str, int], name: str) -> None:
 
 def _record_stop(flow_runs: list[FlowRun]) -> None:
     """A service that is away is not waited for. The watchdog of the next worker sees to it."""
-    with patient(False), suppress(FceError):
+    with retrying(False), suppress(FceError):
         store = open_store()
         cut_off = activity.owned_by(store, [str(flow_run.id) for flow_run in flow_runs])
         cut_off += [own.parameters["run"] for own in flow_runs if "run" in own.parameters]

@@ -11,12 +11,12 @@ from timm.layers.padding import get_same_padding
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 
-from fce_core.kernels.attention import attend
-from fce_core.kernels.depthwise import Depthwise
-from fce_core.kernels.lanes import LANES
-from fce_core.kernels.launching import suits
-from fce_core.kernels.norm import Normalise, moments
 from fce_core.models.multiscale_ela import MultiscaleELA
+from fce_core.training.kernels.attention import attend
+from fce_core.training.kernels.depthwise import Depthwise
+from fce_core.training.kernels.lanes import LANES
+from fce_core.training.kernels.launching import suits
+from fce_core.training.kernels.norm import Normalise, moments
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import psutil
 import pytest
 import torch
 
-from fce_core.device_locks import claimed
 from fce_core.evaluation.predictions import SERVED
+from fce_core.runtime.device_locks import claimed
 from tests.running import finished, stored
 
 

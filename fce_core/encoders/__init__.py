@@ -1,0 +1,1 @@
+"""From images to embeddings: specifications, presets, weights, transforms and back ends."""

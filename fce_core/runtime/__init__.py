@@ -1,0 +1,1 @@
+"""What the work runs on: settings, devices, processes, retries, progress and errors."""

@@ -1,0 +1,1 @@
+"""Phrases, Markdown and CSV in which a user's text stays text."""
