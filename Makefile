@@ -10,6 +10,7 @@ demo: setup
 	fi
 
 test: setup
+	$(BIN)/python -m compileall -q fce_core fce_cli flows dashboard  # for the many processes that tests start
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup

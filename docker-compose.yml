@@ -26,6 +26,7 @@ x-worker: &worker
   environment:
     <<: [*stores, *prefect]
     FCE_DEVICE_LOCKS: /home/fce/locks
+    HF_TOKEN: ${HF_TOKEN:-}
   volumes:
     - worker-cache:/home/fce/.fce
     - model-cache:/home/fce/.cache

@@ -1,6 +1,5 @@
 """Models and images for the pages, kept in memory between views."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import streamlit as st
@@ -17,18 +16,14 @@ if TYPE_CHECKING:
 _THUMBNAIL = (480, 480)
 
 
-def model(run: str) -> "Predictor":
-    # The manifest is part of the key, since refitting a run's heads changes its model.
-    manifest = open_store().artifacts.path(runs.manifest_key(run)).read_bytes()
-    return _model(run, manifest)
-
-
 @st.cache_resource(max_entries=4, show_spinner="Loading the model")
-def _model(run: str, manifest: bytes) -> "Predictor":
+def model(run: str) -> "Predictor":
     from fce_core.inference.predictor import Predictor
+    from fce_core.storage.bundles import load_bundle
 
+    store = open_store()
     # On the CPU, so that a page never holds a GPU that a run is waiting for.
-    return Predictor(partial(runs.bundle_file, open_store(), run), "cpu")
+    return Predictor(load_bundle(store, runs.find_run(store, run)), "cpu")
 
 
 def stored_image(digest: str) -> Image.Image:

@@ -9,8 +9,10 @@ import webbrowser
 from importlib import import_module
 from pathlib import Path
 
+from fce_core.runtime.allocator import keep_freed_memory
 from fce_core.runtime.processes import when_orphaned
 from fce_core.runtime.settings import read_settings
+from fce_core.runtime.startup import collect_garbage_seldom
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -30,8 +32,9 @@ def serve(host: str, port: int, open_browser: bool = False) -> None:
         "skops.io",
         "pandas",
         *(f"dashboard.views.{name}" for name in TITLES),
-        "fce_core.inference.predictor",
-        "fce_core.inference.engine",
+        "fce_core.pipeline.loading",
+        "fce_core.storage.bundles",
+        "fce_core.encoders.engine",
         "fce_core.encoders.factory",
     ):
         import_module(module)
@@ -51,5 +54,7 @@ def _generated_password() -> str:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
+    collect_garbage_seldom()
     when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))
     serve("127.0.0.1", int(sys.argv[1]))

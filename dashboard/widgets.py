@@ -37,7 +37,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def charts(specs: Iterable[Chart], width: int = 295, height: int = 340) -> None:
-    """Subset by side, wrapping at the page's edge."""
+    """Side by side, wrapping at the page's edge."""
     with st.container(horizontal=True):
         for spec in specs:
             crowded = max(0, spec.get("height", 0) - 230)  # by many classes, which need room

@@ -43,7 +43,7 @@ def delete(
         if not json:
             say(f"Took {model} out of the registry.")
     for run in doomed.values():
-        freed = cleaning.delete_run(store, run)
+        freed = cleaning.delete_run(store, run.id)
         if not json:
             say(f"Deleted run {run.id}, {freed.bytes / 1e6:,.0f} MB.")
     for version, name in versions:

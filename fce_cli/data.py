@@ -46,7 +46,7 @@ def prepare(
     found = prepare(open_store(), data, source, name)
     if json:
         about = {"dataset": found.dataset_id, "name": found.name, "synthetic": found.synthetic}
-        print_json(about | found.audit)
+        print_json(about | found.audit.model_dump())
     else:
         from fce_cli.views import print_audit
 

@@ -73,8 +73,9 @@ def _artifacts() -> str:
     artifacts.write(key, b"")
     artifacts.path(key)
     artifacts.delete(key)
-    shared = settings.database_url is None or settings.s3_endpoint
-    return artifacts.address("") + "; workers elsewhere need FCE_S3_ENDPOINT too" * (not shared)
+    if settings.database_url and not settings.s3_endpoint:
+        return f"{artifacts.address('')}; workers elsewhere need FCE_S3_ENDPOINT too"
+    return artifacts.address("")
 
 
 def _prefect() -> str:
@@ -83,7 +84,7 @@ def _prefect() -> str:
     if running_api() is None:
         return "no server is running, so each command starts its own; `fce up` keeps one"
     with prefect_server(temporary=False) as url:
-        from flows.deployments import online_workers
+        from flows.dispatch import online_workers
 
         if not (workers := online_workers()):
             raise FceError(f"{url} has no worker online. Run `fce worker`.")
@@ -99,7 +100,7 @@ def _device() -> str:
 def _weights() -> str:
     from fce_core import Recipe, create_model
 
-    names = list(filter(None, [Recipe().model, Recipe().companion]))
+    names = list(filter(None, [Recipe().encoder.model, Recipe().encoder.companion]))
     for name in names:
         create_model(name)
     return f"{' and '.join(names)} are at hand"

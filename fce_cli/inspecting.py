@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -48,6 +48,9 @@ def show(
     predictions: Annotated[
         bool, Option("--predictions", help="Print the test predictions as CSV.")
     ] = False,
+    subset: Annotated[
+        Literal["test", "validation", "out-of-fold"], Option(help="With --predictions: of which.")
+    ] = "test",
     head: Annotated[str | None, Option(help="With --predictions: another head's.")] = None,
     dataset: Annotated[
         str | None, Option(help="With --predictions: those of `fce evaluate` on this dataset.")
@@ -58,8 +61,15 @@ def show(
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
 
-    if split + predictions + json > 1 or ((head or dataset) and not predictions):
-        raise FceError("Choose one of --split, --predictions [--head …] [--dataset …] and --json.")
+    selections = bool(dataset) + (subset != "test")
+    if (
+        split + predictions + json > 1
+        or selections > 1
+        or ((head or selections) and not predictions)
+    ):
+        raise FceError(
+            "Choose one of --split, --predictions [--head …] [--dataset … | --subset …] and --json."
+        )
     store = open_store()
     found = find_run(store, run)
     if split:
@@ -68,14 +78,16 @@ def show(
         print_csv(load_split(store, found.split_id).table())
     elif predictions:
         from fce_core.evaluation.predictions import SERVED
-        from fce_core.storage.evaluations import load_external_predictions, load_predictions
+        from fce_core.storage import evaluations
 
         if dataset:
-            by_head = load_external_predictions(store, found.id, dataset)
+            by_head = evaluations.load_external_predictions(store, found.id, dataset)
+        elif subset == "test":
+            by_head = evaluations.load_predictions(store, found)
         else:
-            by_head = load_predictions(store, found)
+            by_head = evaluations.load_held_out_predictions(store, found, subset)
         if head and head not in by_head:
-            raise FceError(f"This run has no head '{head}'. {suggest(head, by_head)}")
+            raise FceError(f"These predictions have no head '{head}'. {suggest(head, by_head)}")
         print_csv(by_head[head or SERVED].table())
     else:
         from fce_cli.views import print_run
@@ -124,15 +136,19 @@ def compare(
         score = wording.with_interval(
             run.evaluation.overall, "balanced_accuracy", run.evaluation.unit
         )
-        flags = ", cut short" * run.cut_short + ", synthetic" * run.synthetic
+        notes = [run.protocol_note]
+        if run.cut_short:
+            notes.append("cut short")
+        if run.synthetic:
+            notes.append("synthetic")
         print_wrapped(
             f"balanced accuracy {score} on {wording.test_set_text(run.evaluation)}; "
-            f"{run.protocol_note}{flags}",
+            f"{', '.join(notes)}",
             f"{run.run}  ",
         )
     say()
     if comparison.recipe_differences:
-        rows = [[key, *map(str, own)] for key, own in comparison.recipe_differences.items()]
+        rows = [[key, *map(str, row)] for key, row in comparison.recipe_differences.items()]
         print_table([["Differs in", *(run.run for run in comparison.runs)], *rows])
     else:
         say("The recipes and the data are the same.")

@@ -11,6 +11,7 @@ from fce_cli import (
     cleaning,
     data,
     doctor,
+    encoders,
     inspecting,
     predicting,
     registry,
@@ -19,6 +20,7 @@ from fce_cli import (
     training,
 )
 from fce_core.data.names import printable_lines
+from fce_core.runtime.allocator import keep_freed_memory
 from fce_core.runtime.errors import FceError
 from fce_core.runtime.faults import explained
 from fce_core.runtime.retries import retrying
@@ -38,6 +40,7 @@ for command in (
     training.demo,
     data.fetch,
     data.prepare,
+    encoders.encoders,
     training.run,
     training.resume,
     inspecting.runs,
@@ -72,6 +75,7 @@ for command in (
 
 def main() -> None:
     collect_garbage_seldom()
+    keep_freed_memory()
     command = next(iter(sys.argv[1:]), None)
     # A failed flow is reported below in one line. Its traceback is in Prefect's own log.
     if command not in ("worker", "up"):

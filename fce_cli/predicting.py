@@ -49,27 +49,27 @@ def predict(
     from fce_core.pipeline.loading import load_model
 
     predictor = load_model(model, device)
-    bundle, rule = predictor.bundle, predictor.rule(head, sensitivity)
+    bundle, rule = predictor.bundle, predictor.decision_rule(head, sensitivity)
     about = "trained on synthetic images" if bundle.synthetic else f"tested on: {bundle.protocol}"
     if threshold := rule.threshold_text():
         about += f". Threshold: {threshold}"
     print_wrapped(f"Model {bundle.run}, {about}.", file=sys.stderr)
     if heat_maps:
-        answers = _explained(predictor, paths, head, sensitivity, heat_maps)
+        predictions = _explained(predictor, paths, head, sensitivity, heat_maps)
     else:
-        answers = predictor.predict(paths, head, sensitivity)
-    if not answers:
+        predictions = predictor.predict(paths, head, sensitivity)
+    if not predictions:
         raise FceError(f"There are no images in {listing(paths)}.")
-    none_read = all(answer.status == "error" for answer in answers)
+    none_read = all(prediction.status == "error" for prediction in predictions)
     if by_patient := bool(one_patient or patient_pattern):
-        answers = _by_patient(answers, rule, patient_pattern)
+        predictions = _by_patient(predictions, rule, patient_pattern)
 
     if json:
-        print_json(answers)
+        print_json(predictions)
     elif csv:
-        print_csv(prediction_rows(answers, predictor.classes))
+        print_csv(prediction_rows(predictions, predictor.classes))
     else:
-        print_table(brief_table(answers, "Patient" if by_patient else "Image"))
+        print_table(brief_table(predictions, "Patient" if by_patient else "Image"))
     if none_read:
         raise FceError("No image could be read.")
 
@@ -92,18 +92,19 @@ def export(
 ) -> None:
     """Write a bundle that predicts with no database, and an ONNX file that agrees with it."""
     from fce_core.inference import exporting
+    from fce_core.inference.onnx_graph import NoOnnxForm
     from fce_core.pipeline.loading import load_model
 
     predictor = load_model(model, "cpu")
     out = out or Path(f"fce-{predictor.bundle.run}")
     if out.exists() and any(out.iterdir()):
         raise FceError(f"{out} is not empty. Name a new folder with --out.")
-    exporting.copy_bundle(predictor, out)
+    exporting.export_bundle(predictor.bundle, out)
     file, difference = out / "model.onnx" if onnx else None, None
     if file:
         try:
             difference = exporting.write_onnx(predictor, file)
-        except exporting.NoOnnxForm as error:
+        except NoOnnxForm as error:
             raise FceError(f"The bundle is in {out}, but it has no ONNX file: {error}.") from error
     if json:
         print_json(
@@ -125,31 +126,31 @@ def _explained(
 ) -> "list[Prediction]":
     from fce_core.inference.inputs import sources
 
-    inputs, answers = list(sources(paths)), []
+    inputs, predictions = list(sources(paths)), []
     folder.mkdir(parents=True, exist_ok=True)
     for number, source in enumerate(inputs, start=1):
         explanation = predictor.explain(source, head, sensitivity)
-        answers.append(explanation.answer)
+        predictions.append(explanation.prediction)
         if explanation.view:
             # Numbered, because files in different folders may share a name.
             name = f"{number:04}-{Path(str(source)).stem}-heat.png"
             explanation.overlay().save(folder / name)
-    return answers
+    return predictions
 
 
 def _by_patient(
-    answers: "list[Prediction]", rule: "DecisionRule", pattern: str | None
+    predictions: "list[Prediction]", rule: "DecisionRule", pattern: str | None
 ) -> "list[Prediction]":
     from fce_core.data.patient_patterns import with_patients
     from fce_core.data.samples import Sample
 
-    for answer in answers:
-        if not answer.probabilities:
-            say(f"Not classified: {answer.path}: {answer.reason}", sys.stderr)
+    for prediction in predictions:
+        if not prediction.probabilities:
+            say(f"Not classified: {prediction.path}: {prediction.reason}", sys.stderr)
     if pattern is None:
-        return [rule.combine(answers)]
-    named = with_patients([Sample(Path(a.path or "").as_posix(), "") for a in answers], pattern)
+        return [rule.combine(predictions)]
+    named = with_patients([Sample(Path(a.path or "").as_posix(), "") for a in predictions], pattern)
     patients: dict[str | None, list[Prediction]] = {}
-    for sample, answer in zip(named, answers, strict=True):
-        patients.setdefault(sample.patient, []).append(answer)
-    return [rule.combine(own, patient) for patient, own in patients.items()]
+    for sample, prediction in zip(named, predictions, strict=True):
+        patients.setdefault(sample.patient, []).append(prediction)
+    return [rule.combine(images, patient) for patient, images in patients.items()]

@@ -34,7 +34,7 @@ def models(
     for model in found:
         if model.is_chosen_default:
             say(f"\nThe default model is {model.name}.")
-        for version in (own.version for own in model.versions if own.waiting):
+        for version in (entry.version for entry in model.versions if entry.waiting):
             waiting = f"{model.name}@{version}"
             print_wrapped(f"{waiting} is waiting. {how_to_decide(waiting)}", "! ")
     if name:

@@ -58,7 +58,7 @@ def up(
         }
         deploy()
         ready = False
-        while not (ended := [name for name, own in children.items() if own.poll() is not None]):
+        while not (ended := [name for name, child in children.items() if child.poll() is not None]):
             if not ready and (ready := _answers(dashboard_port)):
                 say("FCE is up. Ctrl-C stops it.")
                 print_facts(
@@ -82,7 +82,8 @@ def deploy(json: options.Json = False) -> None:
         from flows.deployments import deploy
 
         pages = {
-            name: f"{ui_url(url)}/deployments/deployment/{own}" for name, own in deploy().items()
+            name: f"{ui_url(url)}/deployments/deployment/{deployment}"
+            for name, deployment in deploy().items()
         }
     if json:
         print_json({"deployments": pages})
@@ -99,7 +100,7 @@ def worker(
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
-    open_store().artifacts.exists("datasets")  # a store that is away is named now, not in each run
+    open_store().require_artifacts()
     with prefect_server(temporary=False):
         from flows.worker_process import work
 

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from fce_core.data.sources import SourceOptions
     from fce_core.recipes import Recipe
 
+_RECIPE_HELP = "default, probe, fce-paper, ecsanet-paper, a preset of `fce encoders`, or a file."
+
 
 def run(
     data: options.Data,
-    recipe: Annotated[
-        str, Option(metavar="NAME|FILE", help="default, probe, fce-paper, ecsanet-paper or a file.")
-    ] = "default",
+    recipe: Annotated[str, Option(metavar="NAME|FILE", help=_RECIPE_HELP)] = "default",
     task: Annotated[
         Literal["binary", "subtype"] | None, Option(help="For BreakHis. Binary by default.")
     ] = None,
@@ -44,7 +44,7 @@ def run(
     workers: options.Workers = False,
     json: options.Json = False,
 ) -> None:
-    """Prepare the data, train, fit the hybrid heads, evaluate and register the model."""
+    """Prepare the data, train or embed, fit the heads, evaluate and register the model."""
     from fce_core.recipes.choosing import choose_recipe, settings_from
 
     fields = settings_from(
@@ -83,8 +83,8 @@ def resume(run: options.Run = "latest", json: options.Json = False) -> None:
     from flows.server import prefect_server
 
     found = find_run(store := open_store(), run)
-    store.artifacts.exists("datasets")  # a store that is away is named now
-    with idle(store, found), prefect_server(to_train=True):
+    store.require_artifacts()
+    with idle(store, found.id), prefect_server(to_train=True):
         from flows import pipeline
 
         pipeline.resume(found.id)
@@ -140,7 +140,7 @@ def fit_hybrids(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Fit the six hybrid heads again on a run's networks, as a new run and version."""
+    """Fit the six hybrid heads again on a run's encoders, as a new run and version."""
     from fce_core.storage.runs import find_run
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
@@ -211,7 +211,7 @@ def _run(
     from fce_core.storage.store import open_store
     from flows.server import prefect_server
 
-    # The data and the split are settled first, so that a mistake does not wait for a server.
+    # The data and the split are resolved first, so that a mistake does not wait for a server.
     check_models([recipe])
     store = open_store()
     preparation = prepare(store, data, source, name)

@@ -4,18 +4,17 @@ from collections import Counter
 from typing import TextIO
 
 from fce_cli.output import print_facts, print_table, print_wrapped, say
-from fce_core.data.audit import Audit
 from fce_core.evaluation.scores import Evaluation
 from fce_core.reporting import wording
 from fce_core.reporting.summary import RunSummary
-from fce_core.storage.tables import PreparationRow
+from fce_core.storage.datasets import Preparation
 
 _BRIEF_METRICS = ("balanced_accuracy", "accuracy", "sensitivity", "specificity", "auc")
 _PROBLEMS_OF_A_KIND = 10
 
 
-def print_audit(preparation: PreparationRow, file: TextIO | None = None) -> None:
-    audit = Audit(**preparation.audit)
+def print_audit(preparation: Preparation, file: TextIO | None = None) -> None:
+    audit = preparation.audit
     kind = "Synthetic dataset" if preparation.synthetic else "Dataset"
     say(f"{kind} {preparation.name} (version {preparation.dataset_id})", file)
     print_facts(audit.facts(), file)
@@ -44,8 +43,7 @@ def print_evaluation(evaluation: Evaluation, protocol_note: str, full: bool) -> 
 
 
 def print_run(run: RunSummary, full: bool = False) -> None:
-    status = run.status + ", cut short" * run.cut_short
-    say(f"Run {run.run} ({status}): recipe {run.recipe.name} on {run.dataset_name}")
+    say(f"Run {run.run} ({run.status_text}): recipe {run.recipe.name} on {run.dataset_name}")
     facts = [("Images", run.split_text()), *run.facts()]
     facts += [("Error", run.error)] if run.error else []
     print_facts(facts + ([("Report", run.report)] if run.report else []))
@@ -58,7 +56,8 @@ def print_run(run: RunSummary, full: bool = False) -> None:
     if full and run.history:
         say("\nEpochs")
         for epoch in run.history:
-            say(f"  {f'fold {epoch.fold} ' * run.cross_validated}{epoch.epoch:>3}  {epoch}")
+            fold = f"fold {epoch.fold} " if run.cross_validated else ""
+            say(f"  {fold}{epoch.epoch:>3}  {epoch}")
     if cautions := list(run.cautions()):
         say()
     for caution in cautions:

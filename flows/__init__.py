@@ -1,11 +1,16 @@
 """Prefect flows. They arrange the steps in `fce_core.pipeline`, and pass ids between them."""
 
 import os
+import sys
+from contextlib import suppress
 
+from fce_core.runtime.allocator import keep_freed_memory
+from fce_core.runtime.errors import FceError
 from fce_core.runtime.retries import set_retrying
 from fce_core.runtime.settings import read_settings
+from fce_core.runtime.startup import collect_garbage_seldom
 
-# Prefect reads its settings when it is first imported, so these must be in place before that.
+# Variables, so that child processes inherit them, and defaults, so that the user's own win.
 for _name, _value in {
     "PREFECT_HOME": str(read_settings().home / "prefect"),
     "DO_NOT_TRACK": "1",
@@ -22,3 +27,15 @@ if "PREFECT_API_URL" in os.environ:  # such a server answers so while its own Po
     os.environ.setdefault("PREFECT_CLIENT_RETRY_EXTRA_CODES", "500")
 if "PREFECT__FLOW_RUN_ID" in os.environ:  # a worker has started this process for one flow run
     set_retrying(True)
+    keep_freed_memory()
+    collect_garbage_seldom()
+
+# Prefect makes its home as it reads its settings, and warns if the folder above that is missing.
+with suppress(FceError):  # whatever first needs the home reports this
+    read_settings().writable_home()
+
+# Prefect reads the environment when it is imported, which a user's script may have done already.
+if "prefect" in sys.modules:
+    from prefect.context import refresh_global_settings_context
+
+    refresh_global_settings_context()

@@ -14,10 +14,9 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from fce_core.runtime.digests import fingerprint
-from fce_core.runtime.errors import FceError
 from fce_core.text.markdown import plain
 from flows import pipeline, predicting, retraining, studies
-from flows.dispatch import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, NOT_DEPLOYED
+from flows.dispatch import COMPUTE_POOL, CONTROL_POOL, FAN_OUT, online_workers
 from flows.server import TAG, prefect_server, ui_url
 from flows.watchdog import crash_silent_runs
 
@@ -32,6 +31,7 @@ POOLS: dict[str, list[Flow[..., Any]]] = {
         predicting.predict_batch,
         pipeline.resume,
         pipeline.train_fold,
+        pipeline.embed_part,
     ],
 }
 
@@ -39,8 +39,8 @@ POOLS: dict[str, list[Flow[..., Any]]] = {
 def deploy() -> dict[str, UUID]:
     """Create the pools and the deployments, or bring them up to date. Returns their ids by flow."""
     create_pools()
-    crash_silent_runs(flow.name for own in (*POOLS.values(), [pipeline.run]) for flow in own)
-    return {flow.name: _apply(flow, flow.name, pool) for pool, own in POOLS.items() for flow in own}
+    crash_silent_runs(flow.name for flows in (*POOLS.values(), [pipeline.run]) for flow in flows)
+    return {flow.name: _apply(flow, flow.name, pool) for pool in POOLS for flow in POOLS[pool]}
 
 
 def create_pools() -> None:
@@ -51,16 +51,6 @@ def create_pools() -> None:
                 client.create_work_pool(
                     WorkPoolCreate(name=pool, type="process", base_job_template=template)
                 )
-
-
-def online_workers() -> list[str]:
-    with get_client(sync_client=True) as client:
-        try:
-            client.read_deployment_by_name("resume/resume")
-        except ObjectNotFound:
-            raise FceError(NOT_DEPLOYED) from None
-        workers = client.read_workers_for_work_pool(COMPUTE_POOL)
-    return [worker.name for worker in workers if worker.status == "ONLINE"]
 
 
 def start_retraining(model: str) -> tuple[str, list[str]]:

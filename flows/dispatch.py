@@ -21,6 +21,7 @@ from prefect.states import Cancelling
 from fce_core.runtime.errors import FceError
 from fce_core.runtime.progress import console
 from fce_core.storage import activity, runs
+from fce_core.storage.datasets import get_preparation
 from fce_core.storage.store import open_store
 from flows.requests import current_request
 from flows.showing import note
@@ -32,6 +33,7 @@ NOT_DEPLOYED = "The deployments are not registered. Run `fce deploy`."
 _fan_out = ContextVar("fan_out", default=os.environ.get(FAN_OUT) == "1")
 _CANCELLED = "It was cancelled in Prefect."
 _POLL_SECONDS = 1
+_FEWEST_IMAGES_IN_A_PART = 250  # for fewer, starting a job takes longer than embedding them
 _PAGE = 200  # the most flow runs that Prefect returns at once
 
 
@@ -77,12 +79,12 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
     jobs: dict[UUID, tuple[str, str]] = {}  # the run and the flow of each one that has not ended
     stopped: dict[str, FlowRun] = {}
 
-    def submit(run: str, flow: str, **parameters: int) -> None:
+    def submit(run: str, flow: str, name: str, **parameters: int) -> None:
         try:
             job = run_deployment(
                 f"{flow}/{flow}",
                 parameters={"run": run, **parameters},
-                flow_run_name=" fold ".join([run, *map(str, parameters.values())]),
+                flow_run_name=name,
                 timeout=0,
             )
         except ObjectNotFound:
@@ -93,12 +95,19 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
     try:
         with cancellable(*run_ids):
             for run in (runs.find_run(store, run_id) for run_id in run_ids):
-                # A frozen backbone's folds share one pass over the images, so they stay together.
-                if run.recipe["folds"] == 1 or not run.recipe["epochs"]:
-                    submit(run.id, "resume")
+                if not run.recipe.frozen and len(run.folds) > 1:
+                    _begin_parts(run)
+                    for fold in run.folds:
+                        submit(run.id, "train-fold", f"{run.id} fold {fold}", fold=fold)
+                # Several runs already keep the workers busy, and may well share their embeddings.
+                elif len(run_ids) == 1 and (parts := _embedding_parts(run)) > 1:
+                    _begin_parts(run)
+                    for part in range(1, parts + 1):
+                        submit(
+                            run.id, "embed-part", f"{run.id} part {part}", part=part, parts=parts
+                        )
                 else:
-                    for fold in range(1, run.recipe["folds"] + 1):
-                        submit(run.id, "train-fold", fold=fold)
+                    submit(run.id, "resume", run.id)
             console.print(waiting := f"Waiting for the workers of the pool '{COMPUTE_POOL}'.")
             note(waiting)
             while jobs:
@@ -111,14 +120,37 @@ def run_on_workers(run_ids: Sequence[str], on_done: Callable[[str], None] = lamb
                         continue
                     if run_id in stopped:
                         _record_stop(run_id, stopped[run_id])
-                    elif flow == "train-fold":
-                        submit(run_id, "resume")
+                    elif flow != "resume":
+                        submit(run_id, "resume", run_id)
                         continue
                     on_done(run_id)
     finally:
         with get_client(sync_client=True) as client:
             for job_id in jobs:
                 client.set_flow_run_state(job_id, Cancelling(message="Its parent has stopped."))
+
+
+def online_workers() -> list[str]:
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_deployment_by_name("resume/resume")
+        except ObjectNotFound:
+            raise FceError(NOT_DEPLOYED) from None
+        workers = client.read_workers_for_work_pool(COMPUTE_POOL)
+    return [worker.name for worker in workers if worker.status == "ONLINE"]
+
+
+def _embedding_parts(run: runs.Run) -> int:
+    if not run.recipe.frozen or run.has_bundle:
+        return 1
+    images = get_preparation(open_store(), run.preparation_id).audit.images
+    return min(len(online_workers()), images // _FEWEST_IMAGES_IN_A_PART)
+
+
+def _begin_parts(run: runs.Run) -> None:
+    """Each part adds what it embeds to the run's count."""
+    if not run.has_bundle:
+        runs.update_run(open_store(), run.id, embedded=0)
 
 
 def _ended(jobs: list[UUID]) -> Iterator[FlowRun]:

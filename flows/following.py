@@ -49,13 +49,13 @@ class _Follower:
 
     def look(self) -> None:
         run = runs.find_run(self._store, self._run_id)
-        (progress,) = progress_of(self._store, [run])
+        progress = progress_of(self._store, run.id)
         if progress.epochs > len(self._shown):
             for epoch in runs.load_epochs(self._store, run.id):
                 if (epoch.fold, epoch.epoch) not in self._shown:
                     self._shown.add((epoch.fold, epoch.epoch))
-                    fold = f"Fold {epoch.fold}, epoch" if run.recipe["folds"] > 1 else "Epoch"
-                    note(f"{fold} {epoch.epoch}/{run.recipe['epochs']}: {epoch}")
+                    fold = f"Fold {epoch.fold}, epoch" if run.recipe.split.folds > 1 else "Epoch"
+                    note(f"{fold} {epoch.epoch}/{run.recipe.training.epochs}: {epoch}")
         # The log is the tab that Prefect opens on, so it too gets each step and each tenth.
         if (reached := (progress.headline, int(10 * progress.fraction))) != self._reached:
             self._reached = reached

@@ -19,8 +19,8 @@ from flows.showing import note, show_audit, show_external_scores, show_scores
 
 Steps = Sequence[Callable[[str], None]]
 
-_TO_REGISTER: Steps = (tasks.score_test_split, tasks.register_model)
-_ALL_STEPS: Steps = (tasks.train_networks, tasks.fit_heads, *_TO_REGISTER)
+_TO_BUNDLE: Steps = (tasks.make_encoders, tasks.embed_images, tasks.fit_heads)
+_ALL_STEPS: Steps = (*_TO_BUNDLE, tasks.score_test_split, tasks.register_model)
 
 
 @flow(name="prepare")
@@ -66,9 +66,9 @@ def train(
     """Split a dataset and train a recipe on it. Returns the run's id.
 
     Args:
-        recipe: A shipped recipe, a recipe file, or every field of one.
+        recipe: A shipped recipe, an encoder preset or a recipe file, or every field of one.
         model: The name to register it under. By default, the dataset's.
-        finish: Go on to fit the hybrid heads, evaluate and register. Workers always do.
+        finish: Go on to embed, fit the heads, evaluate and register. Workers always do.
     """
     settings = settings_from(
         set,
@@ -81,7 +81,7 @@ def train(
         seed=seed,
     )
     options = forms.source_options(labels, patient_pattern, fold_files, layout)
-    chosen = current_request().once("recipe", lambda: choose_recipe(recipe, settings).model_dump())
+    chosen = current_request().once("recipe", lambda: choose_recipe(recipe, settings).flat())
     note(f"Reading {data}.")
     preparation = tasks.read_source(data, options, name)
     show_audit(datasets.get_preparation(open_store(), preparation))
@@ -89,7 +89,7 @@ def train(
     if finish or fans_out():
         carry_out(run_id)
     else:
-        _work_here(run_id, [tasks.train_networks], then="trained")
+        _work_here(run_id, [tasks.make_encoders], then="trained")
     return run_id
 
 
@@ -111,7 +111,7 @@ def fit_hybrids(
     if score:
         _work_here(run_id, _ALL_STEPS)
     else:
-        _work_here(run_id, [tasks.train_networks, tasks.fit_heads], then="trained")
+        _work_here(run_id, _TO_BUNDLE, then="trained")
     return run_id
 
 
@@ -137,8 +137,8 @@ def evaluate(
         if include_seen or options != SourceOptions():
             raise FceError("Those fields apply to other data, so fill in data too.")
         with activity.locked(store := open_store(), run_id):  # once any work on it has ended
-            runs.require_model(store, run_id)
-        _work_here(run_id, _TO_REGISTER)
+            runs.require_trained(store, runs.find_run(store, run_id))
+        _work_here(run_id, _ALL_STEPS)
         return None
     result = tasks.score_on(run_id, tasks.read_source_to_score(data, options), include_seen)
     tasks.write_report(run_id)
@@ -164,6 +164,19 @@ def train_fold(run: forms.Run, fold: int = 1) -> None:
     run_id = tasks.find_run(run)
     with cancellable(run_id), following(run_id):
         tasks.train_one_fold(run_id, fold)
+
+
+@flow(name="embed-part")
+@as_request()
+def embed_part(run: forms.Run, part: int = 1, parts: int = 1) -> None:
+    """Embed some of a frozen run's images. `train` and `retrain` start one for each worker.
+
+    Args:
+        part: Which of the parts, counted from 1.
+    """
+    run_id = tasks.find_run(run)
+    with cancellable(run_id), following(run_id):
+        tasks.embed_one_part(run_id, part, parts)
 
 
 def carry_out(run_id: str) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from prefect import flow
 
 from fce_core.inference.decisions import brief_table
-from fce_core.recipes.recipe import Head
+from fce_core.recipes.sections import HeadName
 from fce_core.storage.store import open_store
 from fce_core.text.phrases import listing
 from flows.requests import as_request, current_request
@@ -19,10 +19,10 @@ _ROWS_SHOWN = 200
 def predict_batch(
     data: str | None = None,
     model: str | None = None,
-    head: Head | None = None,
+    head: HeadName | None = None,
     sensitivity: float | None = None,
 ) -> str:
-    """Classify every image under a path. Returns the address of the CSV file of answers.
+    """Classify every image under a path. Returns the address of the CSV file of predictions.
 
     Args:
         data: An image, a folder, an archive, an s3:// prefix, or a dataset's name for its source.
@@ -39,13 +39,15 @@ def predict_batch(
     note(f"Classifying {source} with the model {model}.")
     batch = predict.predict_batch(store, source, str(model), head, sensitivity)
 
-    counts = Counter(answer.status for answer in batch.answers)
+    counts = Counter(found.status for found in batch.predictions)
     paragraphs = [f"{listing(f'{n:,} {status}' for status, n in counts.items())}."]
-    if len(batch.answers) > _ROWS_SHOWN:
-        paragraphs.append(f"This table has the first {_ROWS_SHOWN} of {len(batch.answers):,}.")
+    if len(batch.predictions) > _ROWS_SHOWN:
+        paragraphs.append(f"This table has the first {_ROWS_SHOWN} of {len(batch.predictions):,}.")
     paragraphs.append(f"Download them all from the dashboard, or with: fce batch {batch.id}")
     show_link("Download the answers", "batch", batch=batch.id)
     show_text(
-        f"Answers of run {batch.run}", *paragraphs, table=brief_table(batch.answers[:_ROWS_SHOWN])
+        f"Answers of run {batch.run}",
+        *paragraphs,
+        table=brief_table(batch.predictions[:_ROWS_SHOWN]),
     )
     return batch.address

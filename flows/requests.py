@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from prefect.context import FlowRunContext
 
 from fce_core.storage import requests
 from fce_core.storage.store import open_store
-from fce_core.storage.tables import now
 
 Value = TypeVar("Value")
 
@@ -42,7 +41,7 @@ def as_request() -> Iterator[None]:
     flow_run, asked_at = context.flow_run, None
     if flow_run.deployment_id and flow_run.state and flow_run.expected_start_time:
         # Both times are the server's, so its clock need not agree with this one.
-        asked_at = now() - (flow_run.state.timestamp - flow_run.expected_start_time)
+        asked_at = datetime.now(UTC) - (flow_run.state.timestamp - flow_run.expected_start_time)
     before = _current.set(Request(str(flow_run.id), asked_at))
     try:
         with requests.serving(open_store(), str(flow_run.id)):

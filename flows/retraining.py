@@ -56,7 +56,7 @@ def retrain(
     )
     gate = steps.gate_again(earlier, limits)
     fields = request.once(
-        "recipe", lambda: steps.recipe_again(earlier, recipe, settings_from(set)).model_dump()
+        "recipe", lambda: steps.recipe_again(earlier, recipe, settings_from(set)).flat()
     )
     _say(steps.intention(store, champion, data, fields["name"]))
 

@@ -12,7 +12,6 @@ from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.runtime.processes import child
 from fce_core.runtime.retries import retrying
 from fce_core.runtime.settings import read_settings
-from fce_core.runtime.startup import import_training
 
 # On every flow run of FCE's, to tell them from others' on a shared server.
 TAG = "fce"
@@ -55,8 +54,6 @@ def prefect_server(temporary: bool = True, to_train: bool = False) -> Iterator[s
                     "No Prefect server is running. Run `fce up`, or set PREFECT_API_URL."
                 )
             url = stack.enter_context(embedded_server(to_train=to_train))
-        elif to_train and temporary:
-            import_module("skops.io")  # see `import_training`
         yield stack.enter_context(using(url))
 
 
@@ -96,6 +93,12 @@ def embedded_server(port: int = 0, lasting: bool = False, to_train: bool = False
         yield f"http://127.0.0.1:{bound}/api"
 
 
+def import_training() -> None:
+    """Seconds of imports, for a caller that is waiting for something else meanwhile."""
+    for module in ("skops.io", "fce_core.pipeline.heads"):
+        import_module(module)
+
+
 def ui_url(api: str) -> str:
     return (read_settings().prefect_ui_url or api.rstrip("/").removesuffix("/api")).rstrip("/")
 
@@ -110,12 +113,12 @@ def _require_answer(url: str) -> None:
         ":"
     )
     try:
-        answer = httpx.get(f"{url.rstrip('/')}/admin/version", auth=(user, password), timeout=5)
+        response = httpx.get(f"{url.rstrip('/')}/admin/version", auth=(user, password), timeout=5)
     except (httpx.TransportError, httpx.InvalidURL) as error:
         raise Unreachable(f"Cannot reach Prefect at {url} (PREFECT_API_URL): {error}") from None
-    if answer.status_code == 401 and not api.key:
+    if response.status_code == 401 and not api.key:
         raise FceError(
             f"Prefect at {url} refused us. Set PREFECT_API_AUTH_STRING to its USER:PASSWORD."
         )
-    if "text/html" in answer.headers.get("content-type", ""):
+    if "text/html" in response.headers.get("content-type", ""):
         raise FceError(f"{url} is not Prefect's API. PREFECT_API_URL should end in /api.")

@@ -10,13 +10,12 @@ import httpx
 from prefect import artifacts
 from prefect.logging.handlers import APILogHandler
 
-from fce_core.data.audit import Audit
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.pipeline.summaries import summarise
 from fce_core.reporting import wording
 from fce_core.runtime.settings import read_settings
+from fce_core.storage.datasets import Preparation
 from fce_core.storage.store import open_store
-from fce_core.storage.tables import PreparationRow
 from fce_core.text.markdown import markdown_table, plain
 
 _FINDINGS_SHOWN = 100
@@ -59,8 +58,8 @@ def show_link(text: str, page: str, **query: str) -> None:
     note(f"{text}: {link}")
 
 
-def show_audit(preparation: PreparationRow) -> None:
-    audit = Audit(**preparation.audit)
+def show_audit(preparation: Preparation) -> None:
+    audit = preparation.audit
     findings = [*audit.notes, *map(str, audit.problems[:_FINDINGS_SHOWN])]
     if (more := len(audit.problems) - _FINDINGS_SHOWN) > 0:
         findings.append(f"The dashboard's Data page lists {more:,} more findings.")

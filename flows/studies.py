@@ -71,7 +71,7 @@ def study(
 
     def on_done(run_id: str) -> None:
         done.append(run := find_run(store, run_id))
-        title = f"[{len(done)}/{len(due)}] {run.recipe['name']}, seed {run.recipe['seed']}"
+        title = f"[{len(done)}/{len(due)}] {run.recipe.name}, seed {run.recipe.seed}"
         console.print(line := ": ".join(filter(None, (title, run.status, run.error))))
         note(line)
         bar.update(len(done) / len(due), f"{len(done)} of {len(due)} runs")

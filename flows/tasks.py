@@ -14,9 +14,8 @@ from fce_core.pipeline import prepare, start
 from fce_core.recipes import Recipe
 from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.storage import runs
-from fce_core.storage.datasets import get_preparation
+from fce_core.storage.datasets import Preparation, get_preparation
 from fce_core.storage.store import open_store
-from fce_core.storage.tables import PreparationRow
 from flows.requests import current_request
 
 
@@ -27,7 +26,7 @@ def _service_was_away(_task: Any, _run: Any, state: State) -> bool:
 step = task(retries=3, retry_delay_seconds=[5, 20, 60], retry_condition_fn=_service_was_away)
 
 
-def read_once(read: Callable[[], PreparationRow]) -> int:
+def read_once(read: Callable[[], Preparation]) -> int:
     """The preparation's id. A retry does not read a source again, which may have changed."""
 
     def identify() -> tuple[int, str]:
@@ -74,24 +73,38 @@ def start_refit(run: str, grid_search: bool | None) -> str:
 
 
 @step
-def train_networks(run: str) -> None:
-    from fce_core.pipeline.train import train
+def make_encoders(run: str) -> None:
+    from fce_core.pipeline.encoders import make_encoders
 
-    train(open_store(), run)
+    make_encoders(open_store(), run)
 
 
 @step
 def train_one_fold(run: str, fold: int) -> None:
-    from fce_core.pipeline.train import train_one_fold
+    from fce_core.pipeline.embedding import train_and_embed_fold
 
-    train_one_fold(open_store(), run, fold)
+    train_and_embed_fold(open_store(), run, fold)
+
+
+@step
+def embed_images(run: str) -> None:
+    from fce_core.pipeline.embedding import embed
+
+    embed(open_store(), run)
+
+
+@step
+def embed_one_part(run: str, part: int, parts: int) -> None:
+    from fce_core.pipeline.embedding import embed_part
+
+    embed_part(open_store(), run, part, parts)
 
 
 @step
 def fit_heads(run: str) -> None:
-    from fce_core.pipeline.hybrids import fit_hybrids
+    from fce_core.pipeline.heads import fit_heads
 
-    fit_hybrids(open_store(), run)
+    fit_heads(open_store(), run)
 
 
 @step

@@ -79,8 +79,12 @@ def watch_for_deaths() -> None:
         with suppress(FceError, httpx.HTTPError, PrefectException):
             notice_deaths(store := open_store())
             now = time.monotonic()
-            unserved_since = {own: before.get(own, now) for own in _unserved(store)}
-            dead = (own for own, since in unserved_since.items() if now - since > _SECONDS_OF_GRACE)
+            unserved_since = {run_id: before.get(run_id, now) for run_id in _unserved(store)}
+            dead = (
+                run_id
+                for run_id, since in unserved_since.items()
+                if now - since > _SECONDS_OF_GRACE
+            )
             end_flow_runs(map(UUID, dead), _GONE)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
@@ -95,4 +99,6 @@ def _unserved(store: Store) -> list[str]:
     )
     with get_client(sync_client=True) as client:
         alive = [str(flow_run.id) for flow_run in client.read_flow_runs(flow_run_filter=ours)]
-    return [own for own in requests.known(store, alive) if not requests.is_served(store, own)]
+    return [
+        run_id for run_id in requests.known(store, alive) if not requests.is_served(store, run_id)
+    ]

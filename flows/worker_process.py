@@ -79,7 +79,7 @@ def _record_stop(flow_runs: list[FlowRun]) -> None:
     with retrying(False), suppress(FceError):
         store = open_store()
         cut_off = activity.owned_by(store, [str(flow_run.id) for flow_run in flow_runs])
-        cut_off += [own.parameters["run"] for own in flow_runs if "run" in own.parameters]
+        cut_off += [job.parameters["run"] for job in flow_runs if "run" in job.parameters]
         activity.mark_stopped(store, cut_off, "interrupted", _STOPPED)
     with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), suppress(httpx.HTTPError):
         message = f"{_STOPPED} Retry continues where it stopped."

@@ -13,7 +13,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from fce_core.runtime.startup import collect_garbage_seldom
 from tests import services
+
+collect_garbage_seldom()
 
 # Before anything reads them, so that no test touches the developer's own stores or servers.
 for name in [name for name in os.environ if name.startswith(("FCE_", "PREFECT_"))]:

@@ -3,13 +3,14 @@
 import secrets
 
 from fce_core import load_recipe
+from fce_core.pipeline.embedding import embed
+from fce_core.pipeline.encoders import make_encoders
 from fce_core.pipeline.evaluate import evaluate_run
-from fce_core.pipeline.hybrids import fit_hybrids
+from fce_core.pipeline.heads import fit_heads
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.register import register
 from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
-from fce_core.pipeline.train import train
 from fce_core.storage import runs
 from fce_core.storage.evaluations import load_predictions
 from tests.making import TINY
@@ -21,9 +22,14 @@ def started(store, data, recipe="default", source=None, gate=None, owner=None, *
     return start_run(store, plan, owner or secrets.token_hex(), gate=gate)
 
 
-def finish(store, run):
-    for step in (train, fit_hybrids, evaluate_run, register):
+def score(store, run):
+    for step in (make_encoders, embed, fit_heads, evaluate_run):
         step(store, run)
+
+
+def finish(store, run):
+    score(store, run)
+    register(store, run)
     return summarise(store, run)
 
 

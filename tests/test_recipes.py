@@ -4,6 +4,8 @@ import pytest
 
 from fce_core import FceError, Recipe, load_recipe
 from fce_core.recipes import parse_settings
+from fce_core.recipes.choosing import choose_recipe
+from fce_core.recipes.recipe import FIELDS, SECTIONS
 
 
 def test_the_fce_paper_recipe():
@@ -44,7 +46,7 @@ def test_default_is_the_fields_defaults():
 
 def test_the_docs_give_every_field_with_its_default():
     manual = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
-    for name, field in Recipe.model_fields.items():
+    for name, field in FIELDS.items():
         assert f"| `{name}` | `{str(field.default).lower()}` | {field.description}" in manual
 
 
@@ -82,6 +84,14 @@ def test_a_file_builds_on_its_base(tmp_path, encoding):
         ("lr: [", "not valid YAML"),
         ("", "should hold lines of 'key: value'"),
         ("lr=3", "should hold lines of 'key: value'"),
+        ("head: svn", "Did you mean 'svm'"),
+        ("lr: 1\ntraining: {lr: 2}", "'lr' is given twice"),
+        ("split: {lr: 2}", "no field 'split.lr'"),
+        ("training: 3", "training is '3'"),
+        ("test_share: 0.9", "must leave a tenth"),
+        ("mean: 123, 116, 103", "divide values for bytes by 255"),
+        ("mean: 0,5 0,5 0,5", "at most 3 items"),
+        ("model_arguments: fast", "should be pairs"),
         ("head: network", "no head of its own"),
         ("model: ecsanet", "has untrained layers"),
     ],
@@ -141,3 +151,45 @@ def test_a_huge_resize_is_refused_but_a_stored_one_opens(settings):
     with pytest.raises(FceError, match="20,480 pixels, and the limit is 5,000"):
         load_recipe(**fields)
     assert Recipe(**fields).image_size == 2048
+
+
+def test_a_field_may_be_given_flat_dotted_or_in_its_section(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("base: fce-paper\ntraining:\n  lr: 0.5\nzoom: 0.3")
+    recipe = load_recipe(file, **parse_settings(["training.epochs=3"]))
+    assert (recipe.training.lr, recipe.augmentation.zoom, recipe.training.epochs) == (0.5, 0.3, 3)
+    assert recipe.training.batch_size == 64  # a section's other fields are still the base's
+    assert Recipe(**recipe.flat()) == Recipe(**recipe.model_dump()) == recipe
+    assert (
+        len(recipe.flat()) == len(FIELDS) == 3 + sum(len(s.model_fields) for s in SECTIONS.values())
+    )
+
+
+def test_only_the_fields_that_a_recipe_reads_are_in_effect():
+    frozen, paper = load_recipe().in_effect(), load_recipe("fce-paper").in_effect()
+    assert not {"optimizer", "lr", "rotation", "attention", "keep_se"} & frozen.keys()
+    assert {"epochs", "model", "companion", "head"} <= frozen.keys()
+    assert {"optimizer", "rotation", "attention", "gamma"} <= paper.keys()
+    assert not {"gamma", "attention"} & load_recipe("ecsanet-paper").in_effect().keys()
+    assert load_recipe(lr=0.1).identity() == load_recipe(name="other").identity()
+
+
+def test_a_preset_is_used_as_prescribed_unless_the_user_says_otherwise():
+    def used(recipe):
+        return recipe.model, recipe.image_size, recipe.crop_share, recipe.stages, recipe.companion
+
+    prescribed = "uni", 224, 1, False, None
+    assert used(load_recipe("UNI")) == used(load_recipe("probe", model="uni")) == prescribed
+    assert used(load_recipe("uni", stages=True, image_size=448)) == ("uni", 448, 1, True, None)
+    assert choose_recipe("default", {"model": "uni"}).name == "default (model=uni)"
+
+
+@pytest.mark.parametrize("mean", ["0.5, 0.4, 0.3", "(0.5 0.4 0.3)", "[0.5,0.4,0.3]"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["eps=1e-5 size=(2, 3) act=SiLU bias=false", "eps = 1e-5, size=[2,3], act='SiLU', bias=False"],
+)
+def test_an_encoders_arguments_are_read_as_typed(tmp_path, mean, arguments):
+    (file := tmp_path / "mine.yaml").write_text(f"mean: {mean}\nmodel_arguments: {arguments}")
+    encoder = load_recipe(file).encoder
+    assert encoder.mean == [0.5, 0.4, 0.3]
+    assert encoder.arguments == {"eps": 1e-5, "size": [2, 3], "act": "SiLU", "bias": False}

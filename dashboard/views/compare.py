@@ -12,6 +12,7 @@ from fce_core.evaluation.predictions import PredictionTable
 from fce_core.evaluation.scores import Evaluation, Scores
 from fce_core.pipeline.comparing import Comparison, compare
 from fce_core.reporting import charts, wording
+from fce_core.reporting.summary import RunSummary
 from fce_core.storage.listing import list_runs
 from fce_core.storage.store import open_store
 from fce_core.text.markdown import plain
@@ -75,8 +76,8 @@ def _overview(comparison: Comparison, evaluations: dict[str, Evaluation]) -> Non
     runs = comparison.runs
     rows = [
         ["", *evaluations],
-        ["Protocol", *(run.protocol_note + ", synthetic images" * run.synthetic for run in runs)],
-        ["Status", *(run.status + ", cut short" * run.cut_short for run in runs)],
+        ["Protocol", *map(_protocol, runs)],
+        ["Status", *(run.status_text for run in runs)],
         ["Scored on", *map(wording.test_set_text, evaluations.values())],
     ]
     for metric in (
@@ -106,6 +107,10 @@ def _overview(comparison: Comparison, evaluations: dict[str, Evaluation]) -> Non
             st.markdown("The recipes and the data are the same.")
 
 
+def _protocol(run: RunSummary) -> str:
+    return f"{run.protocol_note}, synthetic images" if run.synthetic else run.protocol_note
+
+
 def _plots(
     comparison: Comparison, evaluations: dict[str, Evaluation], served: dict[str, PredictionTable]
 ) -> None:
@@ -115,7 +120,7 @@ def _plots(
         for curve in curves("roc", served[run], evaluation.positive_class)
     ]
     histories = {
-        run.run + f", {fold}" * run.cross_validated: history
+        (f"{run.run}, {fold}" if run.cross_validated else run.run): history
         for run in comparison.runs
         for fold, history in run.histories().items()
     }
@@ -134,15 +139,17 @@ def _plots(
 
 def _parts(evaluations: dict[str, Evaluation]) -> None:
     def side_by_side(title: str, cells: dict[str, dict[str, str]]) -> None:
-        if names := list(dict.fromkeys(name for own in cells.values() for name in own)):
+        if names := list(dict.fromkeys(name for by_name in cells.values() for name in by_name)):
             widgets.heading(title)
-            rows = ([name, *(own.get(name, "") for own in cells.values())] for name in names)
+            rows = (
+                [name, *(by_name.get(name, "") for by_name in cells.values())] for name in names
+            )
             widgets.table([["", *cells], *rows])
 
     def balanced(parts: dict[str, Scores], unit: str) -> dict[str, str]:
         return {
             name: wording.with_interval(scores, "balanced_accuracy", unit)
-            + f", no {', '.join(scores.absent_classes)}" * bool(scores.absent_classes)
+            + (f", no {', '.join(scores.absent_classes)}" if scores.absent_classes else "")
             for name, scores in parts.items()
         }
 
@@ -170,10 +177,10 @@ def _disagreements(pairing: Pairing, served: dict[str, PredictionTable]) -> None
     samples = {sample.image: sample for sample in served[pairing.first].samples}
     shown = pairing.disagreements[evenly(pairing.disagreements, _MOST_PICTURES)]
     for start in range(0, len(shown), 4):
-        for column, own in zip(st.columns(4), shown[start:], strict=False):
-            column.image(pictures.thumbnail(samples[own.image].digest), width="stretch")
-            answers = f"{pairing.first}: {own.first}", f"{pairing.second}: {own.second}"
-            column.caption("  \n".join([f"**{plain(own.label)}**", *map(plain, answers)]))
+        for column, case in zip(st.columns(4), shown[start:], strict=False):
+            column.image(pictures.thumbnail(samples[case.image].digest), width="stretch")
+            predicted = f"{pairing.first}: {case.first}", f"{pairing.second}: {case.second}"
+            column.caption("  \n".join([f"**{plain(case.label)}**", *map(plain, predicted)]))
     if len(shown) < len(pairing.disagreements):
-        rows = ([own.image, own.label, own.first, own.second] for own in pairing.disagreements)
+        rows = ([case.image, case.label, case.first, case.second] for case in pairing.disagreements)
         widgets.table([["Image", "Class", pairing.first, pairing.second], *rows])

@@ -6,7 +6,6 @@ import streamlit as st
 from PIL import Image
 
 from dashboard import widgets
-from fce_core.data.audit import Audit
 from fce_core.data.sampling import evenly
 from fce_core.reporting.charts import count_chart
 from fce_core.storage.datasets import image_paths, list_preparations, load_dataset
@@ -25,8 +24,10 @@ def show() -> None:
         for key, row in found.items()
     }
     preparation = found[widgets.linked_choice("Dataset version", "data", titles)]
-    audit = Audit(**preparation.audit)
-    for note in ["These images are synthetic."] * preparation.synthetic + audit.notes:
+    audit = preparation.audit
+    if preparation.synthetic:
+        st.warning("These images are synthetic.")
+    for note in audit.notes:
         st.warning(plain(note))
     contents, findings, stain = st.tabs(
         ["Contents", f"Audit ({len(audit.problems):,})", "Stain normalisation"], on_change="rerun"
@@ -67,15 +68,15 @@ def show() -> None:
 def _stain_examples(dataset: str) -> dict[str, list[tuple[str, Image.Image]]]:
     import torch
 
-    from fce_core.data.preprocessing import Canvas, Preprocessing
     from fce_core.data.stain import StainReference
+    from fce_core.encoders.transform import InputSize, Transform
 
     store = open_store()
     by_group = list({sample.group: sample for sample in load_dataset(store, dataset)}.values())
     spread = by_group[evenly(by_group, 24)]
-    plain_colours = Preprocessing(canvas=Canvas(height=160, width=240), crop=None, mean=(), std=())
-    (canvases,) = plain_colours.canvas.read(image_paths(store, spread), len(spread))
-    images = plain_colours.colours(canvases, torch.device("cpu"))
+    plain_colours = Transform(size=InputSize(height=160, width=240), crop=None, mean=(), std=())
+    (sizees,) = plain_colours.size.read(image_paths(store, spread), len(spread))
+    images = plain_colours.colours(sizees, torch.device("cpu"))
     shown = evenly(spread, _EXAMPLES)
     rows: dict[str, Any] = {"As scanned": images[shown]}
     for method in ("reinhard", "macenko"):

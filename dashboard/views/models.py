@@ -27,7 +27,8 @@ def show() -> None:
 
     if len(models) > 1:
         _default(store, model)
-    for waiting in [own.version for own in reversed(model.versions) if own.waiting][:_MOST_SHOWN]:
+    undecided = [entry.version for entry in reversed(model.versions) if entry.waiting]
+    for waiting in undecided[:_MOST_SHOWN]:
         _decide(store, model, waiting)
 
     champion = model.aliases.get(registry.CHAMPION)

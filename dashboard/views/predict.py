@@ -90,14 +90,14 @@ def show() -> None:
         for column, run in zip(st.columns(len(chosen), gap="large"), chosen, strict=True):
             with column, widgets.messages():
                 _about(names.get(run, run), runs[run])
-                answers = [_closely(run, shown, sensitivity, wide=len(chosen) == 1)]
+                predictions = [_closely(run, shown, sensitivity, wide=len(chosen) == 1)]
                 if len(given) > 1:
-                    answers = _together(run, given, sensitivity, one_patient)
-                table = to_csv(prediction_rows(answers, pictures.model(run).classes))
+                    predictions = _together(run, given, sensitivity, one_patient)
+                table = to_csv(prediction_rows(predictions, pictures.model(run).classes))
                 name = f"predictions-{run}.csv"
                 st.download_button("Download as CSV", table.encode("utf-8-sig"), name, key=name)
     elif chosen:
-        st.session_state.pop("answers", None)
+        st.session_state.pop("predictions", None)
         pictures.model(chosen[0]).warm_up()
 
 
@@ -117,43 +117,45 @@ def _about(name: str, run: ListedRun) -> None:
 def _closely(run: str, image: _Given, sensitivity: float | None, wide: bool) -> Prediction:
     model = pictures.model(run)
     explanation = model.explain(io.BytesIO(image.data), sensitivity=sensitivity)
-    _notice(answer := replace(explanation.answer, path=image.name))
-    if explanation.view and answer.probabilities:
+    _notice(prediction := replace(explanation.prediction, path=image.name))
+    if explanation.view and prediction.probabilities:
         seen, heat, odds = st.columns(3) if wide else [*st.columns(2), st.container()]
         seen.image(pictures.small(explanation.view), "What the model saw", width="stretch")
         overlay = pictures.small(explanation.overlay())
-        heat.image(overlay, "Yellow spoke for the answer", width="stretch")
-        odds.vega_lite_chart(spec=probability_chart(answer.probabilities), width="stretch")
-        if threshold := model.rule(sensitivity=sensitivity).threshold_text():
+        heat.image(overlay, "Yellow spoke for the prediction", width="stretch")
+        odds.vega_lite_chart(spec=probability_chart(prediction.probabilities), width="stretch")
+        if threshold := model.decision_rule(sensitivity=sensitivity).threshold_text():
             odds.caption(plain(f"Threshold: {threshold}."))
         st.markdown("**The most similar training images**")
         for column, similar in zip(st.columns(6 if wide else 4), explanation.similar, strict=False):
             column.image(pictures.thumbnail(similar.digest), plain(similar.label), width="stretch")
-    return answer
+    return prediction
 
 
 def _together(
     run: str, given: list[_Given], sensitivity: float | None, one_patient: bool
 ) -> list[Prediction]:
     # Remembered for this tab only, so that picking another image does not classify all again.
-    known, model = st.session_state.setdefault("answers", {}), pictures.model(run)
+    known, model = st.session_state.setdefault("predictions", {}), pictures.model(run)
     if new := [image for image in given if (run, sensitivity, image.key) not in known]:
         with st.spinner("Classifying"):
             found = model.predict([io.BytesIO(image.data) for image in new], None, sensitivity)
-        for image, answer in zip(new, found, strict=True):
-            known[run, sensitivity, image.key] = replace(answer, path=image.name)
-    answers = [known[run, sensitivity, image.key] for image in given]
+        for image, prediction in zip(new, found, strict=True):
+            known[run, sensitivity, image.key] = replace(prediction, path=image.name)
+    predictions = [known[run, sensitivity, image.key] for image in given]
     st.markdown("**All the images**")
     if one_patient:
-        _notice(model.rule(sensitivity=sensitivity).combine(answers, "The patient"))
-    widgets.table(brief_table(answers))
-    return answers
+        _notice(model.decision_rule(sensitivity=sensitivity).combine(predictions, "The patient"))
+    widgets.table(brief_table(predictions))
+    return predictions
 
 
-def _notice(answer: Prediction) -> None:
-    verdict = {"rejected": "rejected", "error": "cannot be read"}.get(answer.status)
-    if answer.label and answer.probabilities:
-        lean = "uncertain, leaning to " * (answer.status == "uncertain")
-        verdict = f"{lean}{answer.label} ({answer.probabilities[answer.label]:.0%})"
-    reason = f"  \n{plain(answer.reason[0].upper() + answer.reason[1:])}." if answer.reason else ""
-    _NOTICES[answer.status](f"{plain(answer.path or '')}: **{plain(verdict or '')}**{reason}")
+def _notice(prediction: Prediction) -> None:
+    verdict = {"rejected": "rejected", "error": "cannot be read"}.get(prediction.status)
+    if prediction.label and prediction.probabilities:
+        lean = "uncertain, leaning to " if prediction.status == "uncertain" else ""
+        verdict = f"{lean}{prediction.label} ({prediction.probabilities[prediction.label]:.0%})"
+    reason = prediction.reason or ""
+    second_line = f"  \n{plain(reason[0].upper() + reason[1:])}." if reason else ""
+    notice = _NOTICES[prediction.status]
+    notice(f"{plain(prediction.path or '')}: **{plain(verdict or '')}**{second_line}")

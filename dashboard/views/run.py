@@ -82,7 +82,7 @@ def show() -> None:
             _mistakes(run, predictions)
     with recipe:
         if recipe.open:
-            fields = run.recipe.model_dump() | {"dataset version": run.dataset} | run.environment
+            fields = run.recipe.in_effect() | {"dataset version": run.dataset} | run.environment
             widgets.table(
                 [["Field", "Value"], *([key, str(value)] for key, value in fields.items())]
             )
@@ -91,14 +91,13 @@ def show() -> None:
 @st.fragment(run_every=3)
 def _progress(run: str) -> None:
     with widgets.messages():
-        if not (found := [own for own in active_progress(open_store()) if own.run == run]):
+        if not (found := [each for each in active_progress(open_store()) if each.run == run]):
             st.rerun()
         st.progress(found[0].fraction, plain(str(found[0])))
 
 
 def _about(run: RunSummary) -> None:
-    status = run.status + ", cut short" * run.cut_short
-    widgets.table([("Status", status), ("Images", run.split_text()), *run.facts()])
+    widgets.table([("Status", run.status_text), ("Images", run.split_text()), *run.facts()])
 
 
 def _mistakes(run: RunSummary, predictions: PredictionTable) -> None:
@@ -117,7 +116,7 @@ def _mistakes(run: RunSummary, predictions: PredictionTable) -> None:
 
 
 @st.cache_resource(max_entries=64, show_spinner=False)
-def _heat(run: str, fold: int, digest: str, answer: str) -> Image.Image | None:
+def _heat(run: str, fold: int, digest: str, predicted: str) -> Image.Image | None:
     """From the fold that made the mistake, not from the ensemble, which trained on the image."""
     explanation = pictures.model(run).only_fold(fold).explain(pictures.stored_image(digest))
     return pictures.small(explanation.overlay()) if explanation.view else None

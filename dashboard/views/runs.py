@@ -83,9 +83,9 @@ def _row(run: ListedRun) -> dict[str, Any]:
 def _progress(active: set[str]) -> None:
     with widgets.messages():
         now = active_progress(open_store())
-        if {own.run for own in now} != active:
+        if {progress.run for progress in now} != active:
             st.rerun()
-        for own in now[:_MOST_BARS]:
-            st.progress(own.fraction, plain(str(own)))
+        for progress in now[:_MOST_BARS]:
+            st.progress(progress.fraction, plain(str(progress)))
         if len(now) > _MOST_BARS:
             st.caption(f"{len(now) - _MOST_BARS} more are running or queued.")

@@ -25,7 +25,7 @@ class Audit(BaseModel):
     sites: dict[str, int]
     images_by_patient: dict[str, int]
     patients_by_class: dict[str, int]  # classes and subtypes alike
-    usable: dict[str, int]  # images left once duplicates are settled, for 'classes' and 'subtypes'
+    usable: dict[str, int]  # images left once duplicates are removed, for 'classes' and 'subtypes'
     problems: list[Problem]
     notes: list[str]
 

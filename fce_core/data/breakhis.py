@@ -61,15 +61,15 @@ def is_fold_file(path: Path) -> bool:
 
 
 def with_official_folds(samples: Iterable[Sample], files: Sequence[Path]) -> list[Sample]:
-    """Record each image's side in every fold of `dsfold*.txt` or Kaggle's `Folds.csv`."""
-    sides: dict[str | None, dict[int, Subset]] = defaultdict(dict)
+    """Record each image's subset in every fold of `dsfold*.txt` or Kaggle's `Folds.csv`."""
+    subsets: dict[str | None, dict[int, Subset]] = defaultdict(dict)
     for file in files:
-        for line, name, fold, side in _read_fold_file(file):
-            if sides[name].setdefault(fold, side) != side:
+        for line, name, fold, subset in _read_fold_file(file):
+            if subsets[name].setdefault(fold, subset) != subset:
                 raise FceError(f"{file}, row {line}: {name} is on two sides of fold {fold}.")
-    folds = range(1, max((max(by_fold) for by_fold in sides.values()), default=0) + 1)
+    folds = range(1, max((max(by_fold) for by_fold in subsets.values()), default=0) + 1)
     return [
-        replace(s, official=tuple(sides[_stem(s.file_name)].get(fold) for fold in folds))
+        replace(s, official=tuple(subsets[_stem(s.file_name)].get(fold) for fold in folds))
         for s in samples
     ]
 
@@ -92,10 +92,10 @@ def _read_fold_file(file: Path) -> Iterator[tuple[int, str, int, Subset]]:
         elif any(words):
             row = dict(zip(header, words, strict=False))
             name, fold = _stem(row.get("filename", "")), row.get("fold", "")
-            side = SUBSET_SPELLINGS.get(row.get("grp", ""))
-            if not (name and side and re.fullmatch(r"[1-9]\d?", fold)):
+            subset = SUBSET_SPELLINGS.get(row.get("grp", ""))
+            if not (name and subset and re.fullmatch(r"[1-9]\d?", fold)):
                 raise FceError(
                     f"{file}, row {line}: expected 'name|magnification|fold|train or test' as in "
                     "dsfold1.txt, or the columns fold, mag, grp and filename as in Folds.csv."
                 )
-            yield line, name, int(fold), side
+            yield line, name, int(fold), subset

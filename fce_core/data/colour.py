@@ -1,6 +1,6 @@
 """sRGB to CIELAB and back, a channel at a time.
 
-The formulas take tensors on any device. `kernels.colour` compiles these same ones for the CPU.
+The formulas take tensors on any device. Training compiles these same ones for the CPU.
 L is without its offset of −16, which cancels out in Reinhard's method.
 """
 

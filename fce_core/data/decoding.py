@@ -1,11 +1,9 @@
 """The one decoder, shared by preparation, training and prediction."""
 
 import warnings
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 
@@ -21,7 +19,7 @@ WHOLE_SLIDE_SUFFIXES = frozenset(
 _TILING = "cut it into tiles first, for example with QuPath or OpenSlide"
 
 # Blank glass varies by less than this many grey levels once sensor noise is averaged away.
-_BLANK_DEVIATION = 2.0
+_BLANK_STD = 2.0
 
 # Pillow warns at a size above our own limit, which is enforced below with a clearer message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -59,7 +57,7 @@ def decode(source: Path | BinaryIO | Image.Image) -> Image.Image:
         if image is source:
             return _to_rgb(ImageOps.exif_transpose(image))
         with image:
-            return _plain_png(image) or _to_rgb(ImageOps.exif_transpose(image))
+            return _to_rgb(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError as error:
         raise _too_large(over_limit) from error
     except UnidentifiedImageError as error:
@@ -71,21 +69,7 @@ def decode(source: Path | BinaryIO | Image.Image) -> Image.Image:
 def is_blank(image: Image.Image) -> bool:
     """Whether the image is one colour throughout."""
     coarse = image.reduce(max(1, min(image.size) // 48))
-    return max(ImageStat.Stat(coarse).stddev) < _BLANK_DEVIATION
-
-
-def _plain_png(image: Any) -> Image.Image | None:
-    """libspng gives Pillow's pixels a quarter sooner. A fault is left for Pillow to name."""
-    if image.format != "PNG" or [tile.args for tile in image.tile] != ["RGB"]:
-        return None
-    image.fp.seek(0)
-    data = image.fp.read(MAX_FILE_BYTES)
-    # An orientation may follow the pixels, where Pillow has not looked yet.
-    metadata = repr(image.info).encode() + data[data.rfind(b"IDAT") :]
-    if not any(mark in metadata for mark in (b"exif", b"eXIf", b"xmp", b"transparency")):
-        with suppress(imagecodecs.SpngError):
-            return Image.fromarray(imagecodecs.spng_decode(data))
-    return None
+    return max(ImageStat.Stat(coarse).stddev) < _BLANK_STD
 
 
 def _too_large(reason: str) -> ImageError:
@@ -105,5 +89,5 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _white_level(brightest: float) -> float:
-    """32-bit files state no range, so take the smallest usual one that holds their values."""
+    """32-bit files state no range, so take the smallest common one that holds their values."""
     return next((level for level in (1, 255, 65535) if brightest <= level), brightest)

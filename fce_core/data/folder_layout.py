@@ -29,9 +29,9 @@ def from_class_folders(images: Sequence[str]) -> tuple[list[Sample], list[Proble
     has_splits = any(
         SUBSET_SPELLINGS.get(f.lower()) == "train" for p in folders.values() for f in p
     )
-    sides = SUBSET_SPELLINGS if has_splits else {}
+    subsets = SUBSET_SPELLINGS if has_splits else {}
     plain = {
-        image: [f for f in path if f.lower() not in sides and not _magnification(f)]
+        image: [f for f in path if f.lower() not in subsets and not _magnification(f)]
         for image, path in folders.items()
     }
     depth = 0
@@ -50,7 +50,7 @@ def from_class_folders(images: Sequence[str]) -> tuple[list[Sample], list[Proble
                 image,
                 label=spelling.setdefault(folded(label), label),
                 magnification=next(filter(None, map(_magnification, path)), None),
-                split=next((sides[f.lower()] for f in path if f.lower() in sides), None),
+                split=next((subsets[f.lower()] for f in path if f.lower() in subsets), None),
             )
         )
     return samples, problems

@@ -30,4 +30,4 @@ def _slide_ids_are_unique(samples: Sequence[Sample]) -> bool:
     for sample in samples:
         if sample.slide:
             groups[folded(sample.slide)].add(sample.group)
-    return all(len(own) == 1 for own in groups.values())
+    return all(len(owners) == 1 for owners in groups.values())

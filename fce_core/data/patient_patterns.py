@@ -8,7 +8,7 @@ from fce_core.data.samples import Sample, folded
 from fce_core.runtime.errors import FceError
 from fce_core.text.phrases import counted, listing
 
-_USUAL = (
+_COMMON_PATTERNS = (
     r"(?i)(?:^|[^a-z])((?:patient|case|pat|pt|p)[-_ ]?\d+)",
     r"([^/]+)/[^/]+$",
     r"^([^_]+)_",
@@ -36,7 +36,7 @@ def with_patients(samples: Sequence[Sample], pattern: str) -> list[Sample]:
 def offer(samples: Sequence[Sample]) -> str:
     """What to tell a user whose images have no patient ids. A guess is never applied unasked."""
     classes = len({s.label for s in samples})
-    for pattern in _USUAL:
+    for pattern in _COMMON_PATTERNS:
         try:
             patients = sorted({s.patient or "" for s in with_patients(samples, pattern)})
         except FceError:

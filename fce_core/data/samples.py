@@ -58,7 +58,7 @@ class Sample:
     scanner: str | None = None
     magnification: str | None = None
     split: Subset | None = None  # from a sheet's split column, or from train/ and test/ folders
-    official: tuple[Subset | None, ...] = ()  # its side in each official fold
+    official: tuple[Subset | None, ...] = ()  # its subset in each official fold
     digest: str = ""  # of the file
     pixels: str = ""  # of the decoded image, so equal across lossless formats
     width: int = 0

@@ -2,14 +2,15 @@
 
 import hashlib
 import io
-import os
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from fce_core.data.decoding import ImageError, decode, is_blank
 from fce_core.data.samples import Problem
+from fce_core.runtime.threads import in_batches
+
+_FILES_PER_BATCH = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +47,8 @@ def scan(
             keep(digest, data)
         return facts
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        yield from pool.map(read, paths)
+    for batch in in_batches(read, list(paths), _FILES_PER_BATCH):
+        yield from batch
 
 
 def _inspect(digest: str, data: bytes) -> ImageFacts:

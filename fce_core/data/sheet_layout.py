@@ -49,32 +49,47 @@ def from_sheet(rows: Sequence[Row], images: Sequence[str]) -> tuple[list[Sample]
 
 
 class _ImageIndex:
-    """Finds the file that a cell means, by as much of its path as the cell gives."""
+    """Finds the file that a cell means, by as much of its path as the cell gives.
+
+    Tiles of different slides often have the same names, so a look-up includes the folders.
+    """
 
     def __init__(self, images: Iterable[str]) -> None:
-        self._by_name: dict[str, list[str]] = defaultdict(list)
         self._images = set(images)
-        for image in sorted(self._images):
-            path = PurePosixPath(folded(image))
-            for name in {path.name, path.stem}:
-                self._by_name[name].append(image)
+        self._indexes: dict[int | None, dict[str, list[str]]] = {}
 
     def find(self, row: Row) -> str | None:
         written = PureWindowsPath(row.cells["image"])
         if written.as_posix() in self._images:
             return written.as_posix()
-        *folders, name = [folded(part) for part in written.parts] or [""]
-        agreeing: dict[int, list[str]] = defaultdict(list)
-        for image in self._by_name.get(name, []):
-            pairs = list(zip(folders[::-1], folded(image).split("/")[-2::-1], strict=False))
-            if all(wanted == actual for wanted, actual in pairs):
-                agreeing[len(pairs)].append(image)
-        best = agreeing[max(agreeing, default=0)]
-        if len(best) > 1:
+        matches = self._matches([folded(part) for part in written.parts] or [""])
+        if len(matches) > 1:
             raise row.error(
-                f"'{row.cells['image']}' could be any of {listing(best, 3)}. Give its whole path."
+                f"'{row.cells['image']}' could be any of {listing(matches, 3)}. "
+                "Give its whole path."
             )
-        return best[0] if best else None
+        return matches[0] if matches else None
+
+    def _matches(self, parts: list[str]) -> list[str]:
+        """The images whose path ends in `parts`, or else the longest that `parts` end in."""
+        if found := self._by_ending(len(parts)).get("/".join(parts)):
+            return found
+        for start in range(1, len(parts)):
+            if found := self._by_ending(None).get("/".join(parts[start:])):
+                return found
+        return []
+
+    def _by_ending(self, length: int | None) -> dict[str, list[str]]:
+        """Images by the last `length` parts of their path, or all, with and without the suffix."""
+        if length not in self._indexes:
+            index = self._indexes[length] = defaultdict(list)
+            for image in sorted(self._images):
+                parts = folded(image).split("/")
+                if length is None or length <= len(parts):
+                    *folders, name = parts[-length:] if length else parts
+                    for spelling in {name, PurePosixPath(name).stem}:
+                        index["/".join([*folders, spelling])].append(image)
+        return self._indexes[length]
 
 
 def _with_one_spelling(rows: Sequence[Row]) -> list[Row]:
@@ -86,11 +101,11 @@ def _with_one_spelling(rows: Sequence[Row]) -> list[Row]:
             text = text.removesuffix(".") if column == "label" else text
             values[column] = "" if text.lower() in _NO_VALUE else text
         counts = Counter(values[column] for values in cells)
-        usual = {
+        commonest = {
             folded(text): text for text in sorted(counts, key=lambda t: (counts[t], t.isascii(), t))
         }
         for values in cells:
-            values[column] = usual[folded(values[column])]
+            values[column] = commonest[folded(values[column])]
     rows = [replace(row, cells=values) for row, values in zip(rows, cells, strict=True)]
 
     first: dict[str, Row] = {}

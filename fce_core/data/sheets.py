@@ -20,7 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_SHEET_BYTES = 256 * 2**20
 _HEADER_WITHIN_ROWS = 50
 
-# Each column's usual headers, without spaces or punctuation. The first tier that matches is used.
+# Each column's known headers, without spaces or punctuation. The first tier that matches is used.
 _HEADERS = {
     "image": (
         "image",
@@ -42,7 +42,7 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """`cells` holds the known columns that the sheet has, trimmed."""
 

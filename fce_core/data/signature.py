@@ -1,6 +1,5 @@
 """Telling that a source is as it was, without reading it."""
 
-import os
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -20,13 +19,15 @@ def signature(source: Path, options: SourceOptions) -> str | None:
     """
     named = (Path(text).expanduser() for text in (options.labels, options.fold_files) if text)
     roots = [source, *(path for path in named if path.exists())]
-    files = [file for root in roots for file in (walk(root) if root.is_dir() else [root])]
+    files = [str(file) for root in roots for file in (walk(root) if root.is_dir() else [root])]
     now = time.time_ns()
-    try:
-        stats = list(map(os.stat, files))
-    except OSError:
-        return None
-    if any(now - max(stat.st_mtime_ns, stat.st_ctime_ns) < _COARSEST_TICK for stat in stats):
-        return None
-    facts = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    return fingerprint(ascii(list(map(str, files))), facts, options, version("fce"))
+    facts = []
+    for file in files:
+        try:
+            stat = Path(file).stat()
+        except OSError:
+            return None
+        if now - max(stat.st_mtime_ns, stat.st_ctime_ns) < _COARSEST_TICK:
+            return None
+        facts.append((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return fingerprint(ascii(files), facts, options, version("fce"))

@@ -37,7 +37,7 @@ def failed_checks(image: Image.Image) -> list[Check]:
     failed: dict[Check, bool] = {
         "detail": (across * across + down * down > 4**2).mean() < 0.03,
         "noise": _roughness(image) > 0.9,
-        "colour": lit.size < 0.4 * pixels.size or _stained_share(lit) < 0.5,
+        "colour": lit.size < 0.4 * pixels.size or _stained_fraction(lit) < 0.5,
         "one_ink": _second_colour(lit) < 0.02,
         "lines": _alignment(across, down) > 0.35,
     }
@@ -51,8 +51,8 @@ def _roughness(image: Image.Image) -> float:
     return float(near / (far + 1e-3))
 
 
-def _stained_share(pixels: NDArray) -> float:
-    """Of the darker pixels, the share that are pink, purple or the blue of haematoxylin.
+def _stained_fraction(pixels: NDArray) -> float:
+    """Of the darker pixels, the fraction that are pink, purple or the blue of haematoxylin.
 
     Both stains absorb green. A lamp's tint can hide that, so the colours are also judged against
     the brightest pixels, if those are pale enough to be glass.
@@ -61,12 +61,12 @@ def _stained_share(pixels: NDArray) -> float:
     bottom, top = np.sort(brightness)[[len(brightness) // 100, len(brightness) * 95 // 100]]
     darker = pixels.compress(brightness <= bottom + 0.6 * (top - bottom), axis=1)
     glass = pixels.compress(brightness >= top, axis=1).mean(axis=1, keepdims=True)
-    shares = []
+    fractions = []
     for white in [255, glass] if glass.min() > 0.6 * glass.max() else [255]:
         red, green, blue = np.log(darker * (255 / white) + 8)
         hue = (blue > green) & (green - red < 0.6 * (blue - green))
-        shares.append((hue & (np.maximum(red, blue) - green > 0.03)).mean())
-    return float(max(shares))
+        fractions.append((hue & (np.maximum(red, blue) - green > 0.03)).mean())
+    return float(max(fractions))
 
 
 def _second_colour(pixels: NDArray) -> float:
@@ -78,6 +78,6 @@ def _second_colour(pixels: NDArray) -> float:
 
 
 def _alignment(across: NDArray, down: NDArray) -> float:
-    """The largest share of the edges' variance that whole rows or columns explain."""
+    """The largest fraction of the edges' variance that whole rows or columns explain."""
     pairs = ((np.abs(across), 1), (np.abs(down), 0), (down, 1), (across, 0))
     return float(max(edges.mean(axis).var() / (edges.var() + 1e-6) for edges, axis in pairs))

@@ -1,4 +1,4 @@
-"""Reading a user's weights file, and seeing how well it fitted the network."""
+"""Finding and reading a weights file, and seeing how well it fitted the network."""
 
 import threading
 from collections.abc import Iterator
@@ -12,11 +12,39 @@ from timm.models import clean_state_dict, load_state_dict
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
+from fce_core.runtime.errors import FceError
+from fce_core.text.phrases import listing
+
+USUAL_NAMES = ("model.safetensors", "pytorch_model.bin")
+_OTHER_NAMES = ("pytorch_model.pth", "model.pth", "open_clip_model.safetensors")
+_CHECKPOINT_SUFFIXES = (".bin", ".pth", ".pt", ".pth.tar", ".ckpt", ".torch", ".npz")
+
 
 @dataclass(frozen=True)
 class Mismatch:
     missing: list[str]  # keys that the network has and the file lacks
     unexpected: list[str]  # keys that the file has and the network lacks
+
+
+def find_weights(path: Path) -> Path:
+    """The file itself, or the weights file of a folder, such as a downloaded repository."""
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise FceError(f"The weights file or folder {path} does not exist.")
+    for name in (*USUAL_NAMES, *_OTHER_NAMES):
+        if (path / name).is_file():
+            return path / name
+    if any(path.glob("*.index.json")):
+        raise FceError(f"The weights in {path} are sharded. Save them again as one file.")
+    names = sorted(file.name for file in path.iterdir() if file.is_file())
+    safetensors_files = [name for name in names if name.endswith(".safetensors")]
+    found = safetensors_files or [name for name in names if name.endswith(_CHECKPOINT_SUFFIXES)]
+    if not found:
+        raise FceError(f"The folder {path} has no weights file, such as {USUAL_NAMES[0]}.")
+    if len(found) > 1:
+        raise FceError(f"The folder {path} has several weights files. Name one: {listing(found)}.")
+    return path / found[0]
 
 
 def read_state_dict(file: Path) -> dict[str, Tensor]:
@@ -33,8 +61,6 @@ def read_state_dict(file: Path) -> dict[str, Tensor]:
         raise ValueError(
             "it is not a whole safetensors file, or a PyTorch checkpoint of tensors only."
         ) from error
-    if not state:  # given an empty one, timm would turn to the hub
-        raise ValueError("it has no tensors.")
     return state
 
 

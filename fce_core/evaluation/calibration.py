@@ -1,9 +1,9 @@
-"""Temperatures, thresholds and close calls: from a head's probabilities to an answer."""
+"""Temperatures, thresholds and abstention margins: from probabilities to a prediction."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Keeps the logarithm finite for the heads that answer with exactly 0.
+# Keeps the logarithm finite for the heads that give a probability of exactly 0.
 FLOOR = 1e-12
 _PATIENTS_TO_RAISE = 20
 
@@ -39,7 +39,7 @@ def fit_temperature(probabilities: NDArray, targets: NDArray, weights: NDArray) 
 
 
 def threshold_for(sensitivity: float, scores: NDArray, weights: NDArray, present: float) -> float:
-    """The highest threshold that this share of the positives' `scores` reach.
+    """The highest threshold that this fraction of the positives' `scores` reach.
 
     A few patients may all be easy ones, so they can lower the `present` threshold but not raise it.
     """
@@ -51,7 +51,7 @@ def threshold_for(sensitivity: float, scores: NDArray, weights: NDArray, present
 
 
 def decisive(probabilities: NDArray, positive: int | None, threshold: float | None) -> NDArray:
-    """Rescaled so that the threshold falls at one half. The answer is then the largest."""
+    """Rescaled so that the threshold falls at one half. The prediction is then the largest."""
     if positive is None or threshold is None:
         return probabilities
     scaled = probabilities / np.where(np.arange(2) == positive, threshold, 1 - threshold)
@@ -59,7 +59,7 @@ def decisive(probabilities: NDArray, positive: int | None, threshold: float | No
 
 
 def margins(scores: NDArray) -> NDArray:
-    """By how much each answer leads the runner-up. A small margin is a close call."""
+    """By how much each prediction leads the runner-up. At a small margin the model abstains."""
     ordered = np.sort(scores, axis=1)
     return ordered[:, -1] - ordered[:, -2]
 

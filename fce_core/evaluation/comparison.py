@@ -44,8 +44,9 @@ class Pairing(BaseModel):
 
 
 def recipe_differences(recipes: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    values = {key: [recipe.get(key) for recipe in recipes] for key in recipes[0]}
-    return {key: own for key, own in values.items() if len(set(own)) > 1}
+    keys = dict.fromkeys(key for recipe in recipes for key in recipe)
+    values = {key: [recipe.get(key) for recipe in recipes] for key in keys}
+    return {key: row for key, row in values.items() if any(value != row[0] for value in row)}
 
 
 def not_comparable(names: tuple[str, str], cause: str) -> Pairing:
@@ -78,7 +79,9 @@ def pair(
     found = paired_differences(tallies, Tallies(b), positive)
     value, interval = found["balanced_accuracy"]
     unit, patients = unit_of(a.samples), len(tallies.images)
-    basis = counted(len(a), "image") + (f" of {counted(patients, unit)}" * (unit != "image"))
+    basis = counted(len(a), "image")
+    if unit != "image":
+        basis += f" of {counted(patients, unit)}"
     if len(a) < max(map(len, predictions)):
         basis += " that their different test sets share"
 
@@ -109,7 +112,7 @@ def pair(
 
 
 def _shared(a: PredictionTable, b: PredictionTable) -> tuple[PredictionTable, PredictionTable]:
-    """Both runs' answers for the images that both tested, under the first run's annotations."""
+    """Both runs' predictions for the images that both tested, with the first run's annotations."""
 
     def rows(predictions: PredictionTable) -> dict[tuple[str, int], int]:
         # The official folds test an image more than once, so its occurrences are numbered.

@@ -1,4 +1,4 @@
-"""ROC, precision-recall and reliability curves, and accuracy by the share of images answered."""
+"""ROC, precision-recall and reliability curves, and accuracy against coverage."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -114,7 +114,7 @@ class Gate(BaseModel):
         """Without a positive class, the margin holds for each class."""
         falls = []
         for name in [positive_class] if positive_class else old.per_class:
-            before, after = (own.per_class[name].metrics["sensitivity"] for own in (old, new))
+            before, after = (scores.per_class[name].metrics["sensitivity"] for scores in (old, new))
             if before is None or after is None:
                 continue
             if after < before - self.sensitivity_margin - 1e-9:

@@ -89,12 +89,12 @@ def _draws(tallies: Tallies, positive: int | None) -> list[dict[str, NDArray]]:
     """The metrics under random weights, with the imagined patient wrong and then right."""
     rng = np.random.default_rng(0)
     totals = tallies.totals(rng.exponential(size=(_DRAWS, tallies.pools)))
-    # The imagined patient is shared out among the classes that are present, with more for a class
+    # The imagined patient is divided among the classes that are present, with more for a class
     # of very few patients. It is as large as the patient of a typical image, since large patients
     # move a score the most.
     patients = np.count_nonzero(tallies.images, axis=0)
-    shares = (patients > 0) / np.minimum(np.count_nonzero(patients), patients).clip(1)
-    weights = rng.gamma(shares, size=(_DRAWS, len(shares)))
+    fractions = (patients > 0) / np.minimum(np.count_nonzero(patients), patients).clip(1)
+    weights = rng.gamma(fractions, size=(_DRAWS, len(fractions)))
     images = weights * (tallies.images**2).sum(axis=0) / tallies.images.sum(axis=0).clip(1)
     return [
         metrics(_with_patient(totals, images, weights.sum(axis=1), right), positive)
@@ -107,8 +107,8 @@ def _with_patient(totals: Totals, images: NDArray, weight: NDArray, right: bool)
         return of.confusion.sum(axis=2) * other_images(of)
 
     same = np.eye(images.shape[1])
-    answers = same if right else (1 - same) / (len(same) - 1)
-    grown = replace(totals, confusion=totals.confusion + images[:, :, None] * answers)
+    predicted = same if right else (1 - same) / (len(same) - 1)
+    grown = replace(totals, confusion=totals.confusion + images[:, :, None] * predicted)
     patient = weight[:, None] * (right, 1)
     return replace(
         grown,

@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from fce_core.data.manifest import read_samples, write_samples
+from fce_core.data.manifest import read_samples_and_table, write_samples
 from fce_core.data.samples import Sample
 
 # The name under which the default head's predictions are kept. It may differ from fold to fold.
@@ -21,7 +22,7 @@ class PredictionTable:
     samples: list[Sample]
     folds: NDArray  # the fold whose model made each prediction
     probabilities: NDArray  # (N, classes)
-    scores: NDArray  # the same with the threshold applied, so that the largest is the answer
+    scores: NDArray  # the same with the threshold applied, so that the largest is predicted
     unfamiliar: list[bool] | None = None  # on another dataset: unlike the training images
 
     @cached_property
@@ -53,8 +54,14 @@ class PredictionTable:
         more = {"unfamiliar": self.unfamiliar} if self.unfamiliar else {}
         yield ["image", "patient", "label", "predicted", *(f"p_{c}" for c in self.classes), *more]
         for row, s in enumerate(self.samples):
-            answer = [self.classes[self.predicted[row]], *self.probabilities[row].tolist()]
-            yield [s.image, s.patient, s.label, *answer, *(column[row] for column in more.values())]
+            prediction = [self.classes[self.predicted[row]], *self.probabilities[row].tolist()]
+            yield [
+                s.image,
+                s.patient,
+                s.label,
+                *prediction,
+                *(column[row] for column in more.values()),
+            ]
 
     def by(self, column: str) -> dict[str, "PredictionTable"]:
         """One part for each value of a sample's field, such as 'site'."""
@@ -66,25 +73,40 @@ class PredictionTable:
 
 def write_predictions(path: Path, by_head: Mapping[str, PredictionTable]) -> None:
     served = by_head[SERVED]
-    columns = {f"p_{head}": own.probabilities.tolist() for head, own in by_head.items()}
-    columns |= {f"s_{head}": own.scores.tolist() for head, own in by_head.items()}
+    columns = {f"p_{head}": _to_column(table.probabilities) for head, table in by_head.items()}
+    columns |= {f"s_{head}": _to_column(table.scores) for head, table in by_head.items()}
     if served.unfamiliar:
         columns["unfamiliar"] = served.unfamiliar
     write_samples(path, served.samples, fold=served.folds.tolist(), **columns)
 
 
 def read_predictions(path: Path, classes: list[str]) -> dict[str, PredictionTable]:
-    samples, columns = read_samples(path)
-    folds = np.array(columns.pop("fold"))
-    heads = [name.removeprefix("p_") for name in columns if name.startswith("p_")]
+    samples, columns = read_samples_and_table(path)
+    names = columns.column_names
+    folds = np.array(columns["fold"].to_pylist())
+    unfamiliar = columns["unfamiliar"].to_pylist() if "unfamiliar" in names else None
+    heads = [name.removeprefix("p_") for name in names if name.startswith("p_")]
     return {
         head: PredictionTable(
             classes,
             samples,
             folds,
-            probabilities=np.array(columns[f"p_{head}"]),
-            scores=np.array(columns[f"s_{head}"]),
-            unfamiliar=columns.get("unfamiliar"),
+            probabilities=_to_matrix(columns[f"p_{head}"]),
+            scores=_to_matrix(columns[f"s_{head}"]),
+            unfamiliar=unfamiliar,
         )
         for head in heads
     }
+
+
+def _to_column(matrix: NDArray) -> pa.Array:
+    """One list of doubles for each row. Python lists would take several times the memory."""
+    offsets = np.arange(len(matrix) + 1) * matrix.shape[-1]
+    return pa.ListArray.from_arrays(offsets, np.asarray(matrix, dtype=np.float64).ravel())
+
+
+def _to_matrix(column: pa.ChunkedArray) -> NDArray:
+    if not len(column):
+        return np.array([])
+    values = np.array(column.combine_chunks().flatten())  # a copy, as Arrow's memory is read-only
+    return values.reshape(len(column), -1)

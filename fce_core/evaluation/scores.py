@@ -69,7 +69,7 @@ def evaluate(
         positive_class=positive_class,
         unit=unit_of(served.samples),
         overall=score(served, positive_class),
-        heads={h: score(own, positive_class) for h, own in by_head.items() if h != SERVED},
+        heads={h: score(table, positive_class) for h, table in by_head.items() if h != SERVED},
         slices=slices,
         answered=score(served.take(clear), positive_class) if len(clear) else None,
         votes=patient_votes(served),
@@ -88,7 +88,7 @@ def score(predictions: PredictionTable, positive_class: str | None) -> Scores:
         name: ClassScores(
             images=images.sum(),
             patients=np.count_nonzero(images),
-            metrics={metric: defined(own[0, index]) for metric, own in by_class.items()},
+            metrics={metric: defined(column[0, index]) for metric, column in by_class.items()},
         )
         for index, (name, images) in enumerate(zip(classes, tallies.images.T, strict=True))
     }

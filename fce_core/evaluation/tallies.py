@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fce_core.data.groups import group_indices
 from fce_core.evaluation.calibration import vote
 from fce_core.evaluation.predictions import PredictionTable
 
@@ -25,7 +26,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Vote:
-    """The majority answer for one patient's images of one class. A patient may have two."""
+    """The majority prediction for one patient's images of one class. A patient may have two."""
 
     patient: str
     label: str
@@ -38,13 +39,14 @@ class Tallies:
     """The counts of each pool of groups. Up to 256 groups, a pool is one group."""
 
     def __init__(self, predictions: PredictionTable) -> None:
-        names, group_of = np.unique([s.group for s in predictions.samples], return_inverse=True)
-        self.pools = min(len(names), _MOST_POOLS)
-        self.pool_of_group = np.random.default_rng(0).permutation(len(names)) % self.pools
+        group_of = np.array(group_indices([s.group for s in predictions.samples]), dtype=int)
+        groups = len(np.unique(group_of))
+        self.pools = min(groups, _MOST_POOLS)
+        self.pool_of_group = np.random.default_rng(0).permutation(groups) % self.pools
         pool_of = self.pool_of_group[group_of]
         classes, targets = len(predictions.classes), predictions.targets
 
-        self.images = np.zeros((len(names), classes))  # of each class in each group
+        self.images = np.zeros((groups, classes))  # of each class in each group
         np.add.at(self.images, (group_of, targets), 1)
         self._confusion = np.zeros((self.pools, classes, classes))
         np.add.at(self._confusion, (pool_of, targets, predictions.predicted), 1)
@@ -57,11 +59,11 @@ class Tallies:
 
         pool = dict(zip((s.patient for s in predictions.samples), pool_of, strict=True))
         self._votes, self._recognition = np.zeros((2, self.pools, 2))
-        answers: dict[str, NDArray] = defaultdict(lambda: np.zeros(2))
-        for own in patient_votes(predictions):
-            self._votes[pool[own.patient]] += (own.predicted == own.label, 1)
-            answers[own.patient] += (own.correct, own.images)
-        for patient, (correct, images) in answers.items():
+        by_patient: dict[str, NDArray] = defaultdict(lambda: np.zeros(2))
+        for ballot in patient_votes(predictions):
+            self._votes[pool[ballot.patient]] += (ballot.predicted == ballot.label, 1)
+            by_patient[ballot.patient] += (ballot.correct, ballot.images)
+        for patient, (correct, images) in by_patient.items():
             self._recognition[pool[patient]] += (correct / images, 1)
 
     def totals(self, weights: NDArray | None = None) -> Totals:
@@ -82,19 +84,21 @@ def patient_votes(predictions: PredictionTable) -> list[Vote]:
         if sample.patient:
             rows[sample.patient, sample.label].append(row)
     votes = []
-    for (patient, label), own in sorted(rows.items()):
-        winner, counts = vote(predictions.scores[own])
+    for (patient, label), indices in sorted(rows.items()):
+        winner, counts = vote(predictions.scores[indices])
         correct = int(counts[predictions.classes.index(label)])
-        votes.append(Vote(patient, label, len(own), correct, predictions.classes[winner]))
+        votes.append(Vote(patient, label, len(indices), correct, predictions.classes[winner]))
     return votes
 
 
 def _concordant(scores: NDArray, positive: NDArray, pool_of: NDArray, pools: int) -> NDArray:
     """[a, b]: the pairs of a positive from pool a and a negative from pool b that rank rightly."""
     pairs = np.zeros((pools, pools))
-    own, own_pools = scores[positive], pool_of[positive]
-    for pool in np.unique(pool_of[~positive]):
-        others = np.sort(scores[~positive & (pool_of == pool)])
-        below = (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2
-        pairs[:, pool] = np.bincount(own_pools, below, minlength=pools)
+    order = np.argsort(scores[positive])  # `searchsorted` is much faster on sorted queries
+    positives, positive_pools = scores[positive][order], pool_of[positive][order]
+    negatives, negative_pools = scores[~positive], pool_of[~positive]
+    for pool in np.unique(negative_pools):
+        ranked = np.sort(negatives[negative_pools == pool])
+        below = ranked.searchsorted(positives, "left") + ranked.searchsorted(positives, "right")
+        pairs[:, pool] = np.bincount(positive_pools, below / 2, minlength=pools)
     return pairs

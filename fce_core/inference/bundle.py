@@ -1,173 +1,87 @@
-"""The model bundle: a folder that holds everything prediction needs, and no pickle.
+"""The model as prediction knows it: encoders, heads and a decision rule.
 
-`bundle.json` describes the model and names the other files. Each of those is named by its SHA-256:
-weights and arrays as safetensors, and a hybrid head as skops.
+`formats` writes it to files and reads it back.
 """
 
-import json
-import zipfile
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-import safetensors.numpy
-import safetensors.torch
-from pydantic import BaseModel, Field, ValidationError
+from numpy.typing import NDArray
 
-from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.tissue import Check
-from fce_core.encoders.architecture import Architecture
-from fce_core.runtime.devices import Precision
-from fce_core.runtime.digests import file_digest
+from fce_core.embeddings.bags import Bags
+from fce_core.encoders.encoder import Encoder
+from fce_core.evaluation.calibration import threshold_for
+from fce_core.heads.head import Head
+from fce_core.heads.registry import is_smooth
+from fce_core.inference.neighbours import Neighbours, early_layers
 from fce_core.runtime.errors import FceError
 
-if TYPE_CHECKING:
-    from sklearn.pipeline import Pipeline
 
-    from fce_core.models.network import Network
+@dataclass(frozen=True)
+class FoldModel:
+    """The folds of a frozen encoder all hold the same one."""
 
-FORMAT_VERSION = 1
-MANIFEST = "bundle.json"
+    encoder: Encoder
+    heads: Mapping[str, Callable[[], Head]]  # each is read from its file when it is first used
+    served: str
+    served_reason: str
+    threshold_reason: str
+    positive_groups: int  # the held-out patients on which a target sensitivity rests
+    neighbours: Neighbours | None  # None only in a bundle of format 1
 
-# What the six heads hold beyond the types that skops trusts by default. Nothing else is loaded.
-_TRUSTED = [
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._TemperatureScaling",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.tree._tree.Tree",
-]
+    def head(self, name: str | None = None) -> Head:
+        return self.heads[name or self.served]()
 
-# Gives the local path of the bundle's file with this name, wherever the bundle is stored.
-Locate = Callable[[str], Path]
+    def threshold(self, name: str | None = None, sensitivity: float | None = None) -> float:
+        """The head's own, or the one at which the held-out positives reach `sensitivity`."""
+        head = self.head(name)
+        if sensitivity is None:
+            return head.threshold
+        if not is_smooth(name := name or self.served):
+            raise FceError(f"The {name} head has no smooth probabilities to set a threshold on.")
+        if not (positives := head.positives):
+            raise FceError(
+                "No held-out image was positive, so no threshold can aim at a sensitivity."
+            )
+        return threshold_for(
+            sensitivity, positives.probabilities, positives.weights, head.threshold
+        )
 
+    def distances(self, bags: Bags) -> NDArray | None:
+        """(bags, training images), where above 1 is out of distribution."""
+        if self.neighbours is None:
+            return None
+        return self.neighbours.distances(early_layers(bags.means(), self.encoder.spec.blocks))
 
-FileName = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(safetensors|skops)$")]
-
-
-class Member(BaseModel):
-    """One fold's model."""
-
-    architecture: Architecture
-    preprocessing: Preprocessing
-    weights: FileName
-    blocks: list[int]  # how many features are from each stage, and last from the network's end
-    projection: FileName | None = None  # which the hybrid heads read the features through
-    heads: dict[str, FileName] = {}
-    head: str  # the one that is served
-    head_reason: str
-    temperatures: dict[str, float] = {}  # by head, as are the thresholds
-    thresholds: dict[str, float] = {}
-    threshold_reason: str = "fixed by the recipe"
-    positives: FileName | None = None  # the held-back positives' probabilities
-    positive_units: int = 0
-    neighbours: FileName | None = None
-
-    @property
-    def files(self) -> list[str]:
-        return [
-            self.weights,
-            *self.heads.values(),
-            *filter(None, [self.projection, self.positives, self.neighbours]),
-        ]
-
-    @property
-    def head_names(self) -> list[str]:
-        return ["network"] * bool(self.architecture.num_classes) + list(self.heads)
+    def remoteness(self, bags: Bags) -> NDArray:
+        """Each bag's distance from the nearest training image."""
+        distances = self.distances(bags)
+        return np.zeros(len(bags)) if distances is None else distances.min(axis=1)
 
 
-class Bundle(BaseModel):
-    format_version: int = FORMAT_VERSION
+@dataclass(frozen=True)
+class Bundle:
     run: str
     classes: list[str]
     positive_class: str | None
     protocol: str
     synthetic: bool
-    close_call: float
-    checks: list[Check] = list(get_args(Check))  # those that an image must pass as tissue
-    precision: Precision = "float32"  # for the served head, on a CPU with bfloat16
-    members: list[Member]
+    abstention_margin: float
+    checks: list[Check]  # those that an image must pass as tissue
+    folds: list[FoldModel]
 
     @property
     def positive(self) -> int | None:
-        """The class that a threshold is on. Only a model of two classes has one."""
-        binary = self.positive_class and len(self.classes) == 2
-        return self.classes.index(self.positive_class or "") if binary else None
+        return positive_index(self.classes, self.positive_class)
 
-    @classmethod
-    def read(cls, locate: Locate) -> "Bundle":
-        path = locate(MANIFEST)
-        try:
-            content = json.loads(path.read_bytes())
-            if (version := content["format_version"]) > FORMAT_VERSION:
-                raise FceError(
-                    f"{path} has format version {version}, and this FCE reads up to "
-                    f"{FORMAT_VERSION}. Upgrade FCE."
-                )
-            return cls.model_validate(content)
-        except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
-            raise _damaged(path) from error
+    @property
+    def encoders(self) -> list[Encoder]:
+        """Each once."""
+        return list(dict.fromkeys(fold.encoder for fold in self.folds))
 
 
-def save_network(network: "Network", scratch: Path) -> Path:
-    """Write the weights under `scratch`, with the name that they have in a bundle."""
-    state = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
-    safetensors.torch.save_file(state, path := scratch / "new.safetensors")
-    return _named_by_content(path)
-
-
-def load_network(member: Member, locate: Locate) -> "Network":
-    from fce_core.encoders.factory import build  # timm takes seconds, which a cached engine spares
-
-    network = build(member.architecture)
-    network.load_state_dict(safetensors.torch.load_file(_verified(locate, member.weights)))
-    return network
-
-
-def load_classifier(member: Member, locate: Locate) -> tuple[np.ndarray, np.ndarray]:
-    """The weight and the bias of the network's own head."""
-    with safetensors.safe_open(_verified(locate, member.weights), "numpy") as file:
-        return file.get_tensor("classifier.weight"), file.get_tensor("classifier.bias")
-
-
-def save_arrays(arrays: dict[str, np.ndarray], scratch: Path) -> Path:
-    contiguous = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
-    safetensors.numpy.save_file(contiguous, path := scratch / "new.safetensors")
-    return _named_by_content(path)
-
-
-def load_arrays(name: str, locate: Locate) -> dict[str, np.ndarray]:
-    return safetensors.numpy.load_file(_verified(locate, name))
-
-
-def save_head(head: "Pipeline", scratch: Path) -> Path:
-    import skops.io  # takes a second, which a network's own head need not wait for
-
-    skops.io.dump(head, path := scratch / "new.skops", compression=zipfile.ZIP_STORED)
-    return _named_by_content(path)
-
-
-def load_head(member: Member, name: str, locate: Locate) -> "Pipeline":
-    import skops.io
-
-    path = _verified(locate, member.heads[name])
-    try:
-        return skops.io.load(path, trusted=_TRUSTED)
-    except skops.io.exceptions.UntrustedTypesFoundException as error:
-        raise FceError(f"{path} holds more than a hybrid head, so it was not loaded.") from error
-
-
-def _named_by_content(path: Path) -> Path:
-    return path.replace(path.with_stem(file_digest(path)))
-
-
-def _verified(locate: Locate, name: str) -> Path:
-    path = locate(name)
-    if not path.is_file() or file_digest(path) != Path(name).stem:
-        raise _damaged(path)
-    return path
-
-
-def _damaged(path: Path) -> FceError:
-    return FceError(f"The model's file {path} is missing or damaged. Restore it, or train again.")
+def positive_index(classes: list[str], positive_class: str | None) -> int | None:
+    """The class that a threshold is on. Only a model of two classes has one."""
+    return classes.index(positive_class) if positive_class and len(classes) == 2 else None

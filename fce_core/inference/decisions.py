@@ -27,12 +27,12 @@ class Prediction:
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """How probabilities become an answer."""
+    """How probabilities become a prediction."""
 
     classes: list[str]
     positive: int | None
     threshold: float | None  # on the positive class's probability, for two classes
-    close_call: float
+    abstention_margin: float
     basis: str  # where the threshold is from
 
     def threshold_text(self) -> str | None:
@@ -43,52 +43,62 @@ class DecisionRule:
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         return decisive(probabilities, self.positive, self.threshold)
 
-    def answer(
+    def decide(
         self, path: str | None, probabilities: np.ndarray, doubts: Sequence[str]
     ) -> Prediction:
         (scores,) = self.scores(probabilities[None])
         first, second = (self.classes[index] for index in np.argsort(-scores, kind="stable")[:2])
-        if margins(scores[None])[0] < self.close_call:
+        if margins(scores[None])[0] < self.abstention_margin:
             doubts = [*doubts, f"a close call between {first} and {second}"]
         by_class = dict(zip(self.classes, probabilities.tolist(), strict=True))
         return Prediction(
             path, "uncertain" if doubts else "ok", first, by_class, "; ".join(doubts) or None
         )
 
-    def combine(self, answers: Sequence[Prediction], name: str | None = None) -> Prediction:
-        """One patient's answer: the vote that evaluation scores, with the mean probabilities."""
-        usable = [answer for answer in answers if answer.probabilities]
+    def combine(self, predictions: Sequence[Prediction], name: str | None = None) -> Prediction:
+        """One patient's prediction: the vote that evaluation scores, with mean probabilities."""
+        usable = [prediction for prediction in predictions if prediction.probabilities]
         if not usable:
             return Prediction(name, "rejected", reason="none of the images could be classified")
-        probabilities = np.array([list((answer.probabilities or {}).values()) for answer in usable])
+        probabilities = np.array(
+            [list((prediction.probabilities or {}).values()) for prediction in usable]
+        )
         winner, counts = vote(self.scores(probabilities))
-        mean = self.answer(name, probabilities.mean(axis=0), [])
+        mean = self.decide(name, probabilities.mean(axis=0), [])
         label, notes = self.classes[winner], []
         if counts[winner] < _CLEAR_MAJORITY * len(usable) - 1e-9 or mean.label != label:
             notes.append("the images disagree")
-        if 2 * sum(answer.status == "uncertain" for answer in usable) > len(usable):
+        if 2 * sum(prediction.status == "uncertain" for prediction in usable) > len(usable):
             notes.append("most of them are uncertain")
         status: Status = "uncertain" if notes else mean.status
         tally = f"{counts[winner]} of {counted(len(usable), 'image')} for {label}"
-        if unused := len(answers) - len(usable):
+        if unused := len(predictions) - len(usable):
             tally += f", and {unused} not classified"
         reason = "; ".join(filter(None, [tally, *notes, mean.reason]))
         return Prediction(name, status, label, mean.probabilities, reason)
 
 
 def prediction_rows(
-    answers: Iterable[Prediction], classes: Sequence[str]
+    predictions: Iterable[Prediction], classes: Sequence[str]
 ) -> Iterator[list[object]]:
     yield ["path", "status", "label", *(f"p_{name}" for name in classes), "reason"]
-    for answer in answers:
-        probabilities = map((answer.probabilities or {}).get, classes)
-        yield [answer.path, answer.status, answer.label, *probabilities, answer.reason]
+    for prediction in predictions:
+        probabilities = map((prediction.probabilities or {}).get, classes)
+        yield [
+            prediction.path,
+            prediction.status,
+            prediction.label,
+            *probabilities,
+            prediction.reason,
+        ]
 
 
-def brief_table(answers: Sequence[Prediction], subject: str = "Image") -> list[list[str]]:
+def brief_table(predictions: Sequence[Prediction], subject: str = "Image") -> list[list[str]]:
     """For reading: only the label's own probability, and reasons only if there are any."""
     rows = [[subject, "Status", "Label", "Probability", "Reason"]]
-    for a in answers:
-        probability = f"{a.probabilities[a.label]:.3f}" if a.probabilities and a.label else ""
-        rows.append([a.path or "", a.status, a.label or "", probability, a.reason or ""])
-    return rows if any(answer.reason for answer in answers) else [row[:-1] for row in rows]
+    for p in predictions:
+        probability = f"{p.probabilities[p.label]:.3f}" if p.probabilities and p.label else ""
+        rows.append([p.path or "", p.status, p.label or "", probability, p.reason or ""])
+    return (
+        rows if any(prediction.reason for prediction in predictions) else [row[:-1] for row in rows]
+    )

@@ -1,5 +1,6 @@
-"""The training images in feature space: which are most like an image, and whether any is near."""
+"""The training images in embedding space: which are most like an image, and whether any is near."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _MOST_IMAGES = 4000
-_USUAL_SHARE = 0.99
+_IN_DISTRIBUTION = 0.99
 
 
 @dataclass(frozen=True)
@@ -18,34 +19,40 @@ class Neighbours:
 
     mean: NDArray
     scale: NDArray
-    points: NDArray  # standardised features
+    points: NDArray  # standardised vectors
     targets: NDArray
     digests: NDArray  # (N, 32) bytes
-    usual: NDArray  # (1,): how far an image of a new patient usually is, at most, from the nearest
+    # (1,): the out-of-distribution threshold. Few images are further from another patient's.
+    threshold: NDArray
 
     @classmethod
     def fit(
-        cls, features: NDArray, targets: NDArray, groups: NDArray, digests: list[str]
+        cls, vectors: NDArray, targets: NDArray, groups: NDArray, digests: list[str]
     ) -> "Neighbours":
-        rows = np.sort(np.random.default_rng(0).permutation(len(features))[:_MOST_IMAGES])
-        mean, deviation = features.mean(axis=0), features.std(axis=0)
-        scale = np.maximum(deviation, deviation.mean() / 10 + 1e-12)
-        points = ((features[rows] - mean) / scale).astype(np.float32)
+        rows = np.sort(np.random.default_rng(0).permutation(len(vectors))[:_MOST_IMAGES])
+        mean, std = vectors.mean(axis=0), vectors.std(axis=0)
+        scale = np.maximum(std, std.mean() / 10 + 1e-12)
+        points = ((vectors[rows] - mean) / scale).astype(np.float32)
         distances = torch.cdist(torch.from_numpy(points), torch.from_numpy(points)).numpy()
         distances[groups[rows, None] == groups[rows]] = np.inf
-        usual = np.quantile(distances.min(axis=1), [_USUAL_SHARE], method="higher")
+        threshold = np.quantile(distances.min(axis=1), [_IN_DISTRIBUTION], method="higher")
         names = np.array([list(bytes.fromhex(digests[row])) for row in rows], dtype=np.uint8)
-        return cls(mean, scale, points.astype(np.float16), targets[rows], names, usual)
+        return cls(mean, scale, points.astype(np.float16), targets[rows], names, threshold)
 
-    def distances(self, features: NDArray) -> NDArray:
-        """(images, training images), where 1 is the usual limit."""
-        points = ((features - self.mean) / self.scale).astype(np.float32)
+    def distances(self, vectors: NDArray) -> NDArray:
+        """(images, training images), where 1 is the threshold."""
+        points = ((vectors - self.mean) / self.scale).astype(np.float32)
         known, squares = self._known
         products = (torch.from_numpy(points) @ known.T).numpy()
-        own = np.square(points).sum(axis=1, keepdims=True)
-        return np.sqrt((own + squares - 2 * products).clip(0)) / (self.usual + 1e-12)
+        norms = np.square(points).sum(axis=1, keepdims=True)
+        return np.sqrt((norms + squares - 2 * products).clip(0)) / (self.threshold + 1e-12)
 
     @cached_property
     def _known(self) -> tuple[Tensor, NDArray]:
         points = self.points.astype(np.float32)
         return torch.from_numpy(points), np.square(points).sum(axis=1)
+
+
+def early_layers(vectors: NDArray, blocks: Sequence[int]) -> NDArray:
+    """What images are compared by. These tell unfamiliar ones apart better than the last layer."""
+    return vectors[:, : sum(blocks[:-1]) or None]

@@ -15,11 +15,11 @@ def count_multiply_adds(network: Network, size: tuple[int, int]) -> int:
     """In the convolutions and matrix products of one image's forward pass."""
     image = torch.zeros(1, 3, *size, device=next(network.parameters()).device)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network.classifier(network.eval().feature_blocks(image)[-1])
+        network.classifier(network.eval().embedding_blocks(image)[-1])
     return counter.get_total_flops() // 2
 
 
 @torch.no_grad()
 def block_widths(network: Network, size: tuple[int, int]) -> list[int]:
-    """How many of its features are from each of its blocks."""
-    return [block.shape[1] for block in network.eval().feature_blocks(torch.zeros(1, 3, *size))]
+    """How many of the embedding's dimensions are from each of its blocks."""
+    return [block.shape[1] for block in network.eval().embedding_blocks(torch.zeros(1, 3, *size))]

@@ -11,6 +11,7 @@ from fce_core.runtime.progress import console
 from fce_core.runtime.retries import Service
 from fce_core.storage import runs
 from fce_core.storage.artifacts import Damaged
+from fce_core.storage.keys import run_key
 from fce_core.storage.store import Store
 from fce_core.training.loop import Trainer
 
@@ -18,7 +19,7 @@ from fce_core.training.loop import Trainer
 class Checkpoint:
     def __init__(self, store: Store, run: str, fold: int) -> None:
         self._store, self._run, self._fold = store, run, fold
-        self._key = runs.run_key(run, f"checkpoint-{fold}.pt")
+        self._key = run_key(run, f"checkpoint-{fold}.pt")
 
     def restore(self, trainer: Trainer) -> None:
         artifacts = self._store.artifacts
@@ -33,7 +34,7 @@ class Checkpoint:
             )
             return
         trainer.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
-        if trainer.team.rank == 0:  # the rows may not have been delivered before the process ended
+        if trainer.group.rank == 0:  # the rows may not have been delivered before the process ended
             runs.save_epochs(self._store, self._run, trainer.history)
 
     def delete(self) -> None:

@@ -17,8 +17,8 @@ from fce_core.reporting.summary import RunSummary
 from fce_core.runtime.errors import FceError
 from fce_core.storage import datasets, runs
 from fce_core.storage.evaluations import load_predictions
+from fce_core.storage.runs import Run
 from fce_core.storage.store import Store
-from fce_core.storage.tables import RunRow
 from fce_core.text.phrases import counted
 
 
@@ -42,7 +42,7 @@ def compare(store: Store, references: Sequence[str]) -> Comparison:
     rows = [runs.find_run(store, reference) for reference in references]
     outcomes = {run.id: outcome_of(store, run) for run in rows}
 
-    def difference(run: RunRow, other: RunRow) -> str | None:
+    def difference(run: Run, other: Run) -> str | None:
         """Why two runs predict different things. Versions of one model do not."""
         mine, theirs = outcomes[run.id], outcomes[other.id]
         if run.model and run.model == other.model and mine.classes == theirs.classes:
@@ -54,7 +54,7 @@ def compare(store: Store, references: Sequence[str]) -> Comparison:
         alike = [other for other in rows if not difference(run, other)]
         labels = _current_labels(store, alike, outcomes)
         stored = load_predictions(store, run)
-        by_head = {head: own.relabelled(labels) for head, own in stored.items()}
+        by_head = {head: table.relabelled(labels) for head, table in stored.items()}
         served[run.id] = by_head[SERVED]
         relabelled[run.id] = int((by_head[SERVED].targets != stored[SERVED].targets).sum())
         summary = summarise(store, run.id)
@@ -66,12 +66,12 @@ def compare(store: Store, references: Sequence[str]) -> Comparison:
         if cause := difference(other, first):
             pairs.append(not_comparable(names, f"predict different outcomes ({cause})"))
         else:
-            protocols = first.recipe["protocol"], other.recipe["protocol"]
+            protocols = summaries[0].protocol, summaries[rows.index(other)].protocol
             both = served[first.id], served[other.id]
-            pairs.append(pair(names, both, protocols, first.recipe["positive_class"]))
-    # The edits that a name lists are shown as fields.
+            pairs.append(pair(names, both, protocols, first.recipe.outcome.positive_class))
+    # The edits that a name lists are shown as fields. One that a run never read is None for it.
     settings = [
-        {"dataset": run.dataset_id, **run.recipe, "name": base_name(run.recipe["name"])}
+        {"dataset": run.dataset_id, **run.recipe.in_effect(), "name": base_name(run.recipe.name)}
         for run in rows
     ]
     return Comparison(
@@ -84,7 +84,7 @@ def compare(store: Store, references: Sequence[str]) -> Comparison:
 
 
 def _current_labels(
-    store: Store, rows: Sequence[RunRow], outcomes: dict[str, Outcome]
+    store: Store, rows: Sequence[Run], outcomes: dict[str, Outcome]
 ) -> dict[str, str]:
     """By pixels, from the latest reading: these runs' own, or a later one of the same outcome."""
     labels: dict[str, str] = {}
@@ -97,14 +97,16 @@ def _current_labels(
         if latest.id <= newest.preparation_id or latest.dataset_id == newest.dataset_id:
             return labels
         dataset = datasets.load_dataset(store, latest.dataset_id)
-        samples = select(dataset, newest.recipe["task"], newest.recipe["magnification"])
+        samples = select(dataset, newest.recipe.outcome.task, newest.recipe.outcome.magnification)
     except FceError:  # the name now leads nowhere, or to data that does not have this task
         return labels
-    outcome = Outcome.of(samples, latest.options.get("labels"))
+    outcome = Outcome.of(samples, latest.options.labels)
     return labels if outcome.difference_from(outcomes[newest.id]) else labels | outcome.labels
 
 
 def _rescored(run: RunSummary, by_head: dict[str, PredictionTable]) -> RunSummary:
-    evaluation = evaluate(by_head, run.recipe.positive_class, run.recipe.close_call)
+    evaluation = evaluate(
+        by_head, run.recipe.outcome.positive_class, run.recipe.decision.close_call
+    )
     scores = {"metrics": evaluation.overall.metrics, "intervals": evaluation.overall.intervals}
     return run.model_copy(update={"evaluation": evaluation, **scores})

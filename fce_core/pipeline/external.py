@@ -1,10 +1,8 @@
 """Scoring a run's bundle on another dataset."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fce_core.data.groups import unit_of
 from fce_core.data.overlap import counterparts
@@ -12,35 +10,33 @@ from fce_core.data.samples import Sample, folded
 from fce_core.data.tasks import classes_of, select
 from fce_core.evaluation.external import Coverage, ExternalEvaluation
 from fce_core.evaluation.predictions import SERVED, PredictionTable
-from fce_core.inference.predictor import Predictor
-from fce_core.pipeline.evaluate import scored_heads
-from fce_core.pipeline.models import model_of, stored_features
-from fce_core.runtime.devices import Precision
+from fce_core.inference.predictor import Predictor, is_unfamiliar
+from fce_core.pipeline.embedding import embedders_of
+from fce_core.pipeline.scoring import fold_probabilities
 from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, runs
-from fce_core.storage.datasets import load_dataset
+from fce_core.storage.bundles import load_bundle
+from fce_core.storage.datasets import Preparation, load_dataset
 from fce_core.storage.evaluations import save_external_evaluation
+from fce_core.storage.runs import Run
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.storage.tables import PreparationRow, RunRow
 from fce_core.text.phrases import listing
-
-_IMAGES_AT_ONCE = 4096  # each has a distance to thousands of training images
 
 
 def evaluate_on(
-    store: Store, run_id: str, preparation: PreparationRow, include_seen: bool = False
+    store: Store, run_id: str, preparation: Preparation, include_seen: bool = False
 ) -> ExternalEvaluation:
     """Score the bundle on another dataset, without the patients that it trained or tuned on."""
     run = runs.find_run(store, run_id)
     if run.status != "finished":
         raise FceError(f"Run {run.id} is {run.status}. Finish it first: fce resume {run.id}")
-    model = model_of(store, run)
+    model = Predictor(load_bundle(store, run))
     dataset = load_dataset(store, preparation.dataset_id)
-    everything = select(dataset, run.recipe["task"])
+    everything = select(dataset, run.recipe.outcome.task)
     has_magnifications = any(sample.magnification for sample in dataset)
-    magnification = run.recipe["magnification"] if has_magnifications else None
-    samples = _in_classes(select(dataset, run.recipe["task"], magnification), model.classes)
+    magnification = run.recipe.outcome.magnification if has_magnifications else None
+    samples = _in_classes(select(dataset, run.recipe.outcome.task, magnification), model.classes)
 
     seen, same_image = _seen_by(store, run, dataset)
     seen_groups = {sample.group for sample in seen}
@@ -58,7 +54,7 @@ def evaluate_on(
     evaluation = None
     if kept:
         with activity.locked(store, run.id):
-            by_head = _predict(store, model, kept)
+            by_head = _predict(store, run, model, kept)
             coverage.unfamiliar = sum(by_head[SERVED].unfamiliar or []) / len(kept)
             evaluation = save_external_evaluation(
                 store, run, by_head, note, preparation.dataset_id, coverage
@@ -73,7 +69,7 @@ def evaluate_on(
 
 
 def _protocol_note(
-    store: Store, run: RunRow, preparation: PreparationRow, dataset: list[Sample], with_seen: bool
+    store: Store, run: Run, preparation: Preparation, dataset: list[Sample], with_seen: bool
 ) -> str:
     name = f"{preparation.name}, synthetic" if preparation.synthetic else preparation.name
     units = {unit_of(dataset), unit_of(load_dataset(store, run.dataset_id))}
@@ -83,7 +79,7 @@ def _protocol_note(
         scope = "new patients"
     else:
         scope = "new images; without patient ids, a training patient may be among them"
-    if magnification := run.recipe["magnification"]:
+    if magnification := run.recipe.outcome.magnification:
         if any(sample.magnification for sample in dataset):
             scope += f"; at {magnification}× only"
         else:
@@ -91,27 +87,27 @@ def _protocol_note(
     return f"other dataset ({name}), {scope}"
 
 
-def _predict(store: Store, model: Predictor, samples: list[Sample]) -> dict[str, PredictionTable]:
-    """What the whole bundle answers, by head."""
-
-    @cache
-    def features(precision: Precision) -> list[NDArray]:
-        folds = range(1, len(model.folds) + 1)
-        return [stored_features(store, model, f, samples, precision) for f in folds]
+def _predict(
+    store: Store, run: Run, model: Predictor, samples: list[Sample]
+) -> dict[str, PredictionTable]:
+    """What the whole bundle predicts, by head."""
+    by_fold, remoteness = [], []
+    for fold, embedder in zip(model.bundle.folds, embedders_of(store, run, "auto"), strict=True):
+        by_fold.append(fold_probabilities(fold, embedder, samples))
+        remoteness.append(distances := np.empty(len(samples)))
+        for indices, bags in embedder.batches(samples):
+            distances[indices] = fold.remoteness(bags)
 
     by_head, ones = {}, np.ones(len(samples), dtype=int)
-    served, unfamiliar = features(model.precision()), []
-    for start in range(0, len(samples), _IMAGES_AT_ONCE):
-        part = [own[start : start + _IMAGES_AT_ONCE] for own in served]
-        unfamiliar += model.unfamiliar(model.distances(part), len(part[0])).tolist()
-    for name, head in scored_heads(model).items():
-        own = model.probabilities(features(model.precision(head)), head)
-        scores = model.rule(head).scores(own)
-        by_head[name] = PredictionTable(model.classes, samples, ones, own, scores, unfamiliar)
+    unfamiliar = is_unfamiliar(remoteness).tolist()
+    for name in by_fold[0]:
+        mean = np.mean([probabilities[name] for probabilities in by_fold], axis=0)
+        scores = model.decision_rule(None if name == SERVED else name).scores(mean)
+        by_head[name] = PredictionTable(model.classes, samples, ones, mean, scores, unfamiliar)
     return by_head
 
 
-def _seen_by(store: Store, run: RunRow, dataset: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+def _seen_by(store: Store, run: Run, dataset: list[Sample]) -> tuple[list[Sample], list[Sample]]:
     """The samples of patients or slides that any fold learnt from, and those very images."""
     split = load_split(store, run.split_id)
     folds = range(1, split.plan.folds + 1)

@@ -5,25 +5,22 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import PurePath
 
-from sqlalchemy import select
-
 from fce_core.data.names import check_name
 from fce_core.data.outcomes import Outcome
 from fce_core.recipes import Recipe
 from fce_core.runtime.errors import FceError
 from fce_core.storage import registry
 from fce_core.storage.datasets import get_preparation
-from fce_core.storage.runs import find_run
+from fce_core.storage.runs import Run, find_run, first_due_for
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.storage.tables import RunRow
 from fce_core.text.phrases import listing
 
 _CLASSES_IN_A_NAME = 3
 
 
-def outcome_of(store: Store, run: RunRow) -> Outcome:
-    sheet = get_preparation(store, run.preparation_id).options.get("labels")
+def outcome_of(store: Store, run: Run) -> Outcome:
+    sheet = get_preparation(store, run.preparation_id).options.labels
     return Outcome.of(load_split(store, run.split_id).samples, sheet)
 
 
@@ -49,10 +46,10 @@ def model_name(
 
 def _candidates(dataset_name: str, recipe: Recipe, outcome: Outcome) -> Iterator[str]:
     name = dataset_name
-    if recipe.task == "subtype":
+    if recipe.outcome.task == "subtype":
         name += "-subtype"
-    if recipe.magnification:
-        name += f"-{recipe.magnification}x"
+    if recipe.outcome.magnification:
+        name += f"-{recipe.outcome.magnification}x"
     yield name
     if outcome.sheet and PurePath(outcome.sheet).stem.lower() != "labels":
         words = PurePath(outcome.sheet).stem
@@ -67,7 +64,5 @@ def _outcome_under(store: Store, name: str) -> Outcome | None:
     """The champion's or, before there is one, that of a run which is on its way to the name."""
     if champion := registry.champion_of(store, name):
         return outcome_of(store, find_run(store, champion))
-    due = select(RunRow).filter_by(model=name).where(RunRow.status.not_in(["finished", "failed"]))
-    with store.session() as session:
-        run = session.scalar(due.order_by(RunRow.created_at).limit(1))
+    run = first_due_for(store, name)
     return outcome_of(store, run) if run else None

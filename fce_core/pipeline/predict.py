@@ -23,7 +23,7 @@ from fce_core.text.csv_text import to_csv
 class Batch:
     id: str
     run: str
-    answers: list[Prediction]
+    predictions: list[Prediction]
     address: str  # of the CSV file
 
 
@@ -52,11 +52,11 @@ def predict_batch(
             path = stack.enter_context(opened(path, store.scratch))
         (predictor.device,) = stack.enter_context(reserved("auto"))
         root = path if path.is_dir() else path.parent
-        answers = [
-            replace(answer, path=Path(answer.path or "").relative_to(root).as_posix())
-            for answer in predictor.predict(path, head, sensitivity)
+        predictions = [
+            replace(prediction, path=Path(prediction.path or "").relative_to(root).as_posix())
+            for prediction in predictor.predict(path, head, sensitivity)
         ]
-    if not answers:
+    if not predictions:
         raise FceError(f"There are no images in {data}.")
-    batch = save_batch(store, to_csv(prediction_rows(answers, predictor.classes)))
-    return Batch(batch, predictor.bundle.run, answers, batch_address(store, batch))
+    batch = save_batch(store, to_csv(prediction_rows(predictions, predictor.classes)))
+    return Batch(batch, predictor.bundle.run, predictions, batch_address(store, batch))

@@ -18,9 +18,9 @@ from fce_core.runtime.errors import FceError
 from fce_core.runtime.progress import progress
 from fce_core.runtime.retries import repeated_if_cut_off
 from fce_core.storage import datasets
+from fce_core.storage.datasets import Preparation, Reading
 from fce_core.storage.locks import LockLost
 from fce_core.storage.store import Store
-from fce_core.storage.tables import PreparationRow
 
 _IMAGES_PER_COMMIT = 1000
 
@@ -33,7 +33,7 @@ def prepare(
     *,
     on_trial: bool = False,
     at: datetime | None = None,
-) -> PreparationRow:
+) -> Preparation:
     """Read the folder, archive or `s3://` prefix, or else find the dataset that had that name `at`.
 
     Stored copies of its images that are damaged are replaced. A reading `on_trial` does not become
@@ -56,18 +56,16 @@ def prepare(
     name = name or _name_of(Path(source))
     check_name(name, "The dataset's name")
 
-    def record(path: Path) -> PreparationRow:
+    def record(path: Path) -> Preparation:
         with datasets.locked(store):
             mark = None if is_remote(source) else signature(path, options)
-            row = _unchanged(store, mark)
+            reading = _unchanged(store, mark)
             # A watch looks every hour, which is too often to read all the stored images.
-            if row is None or not (on_trial or datasets.is_whole(store, row.dataset_id)):
-                row = _prepared(store, path, options)
-            row.name, row.source, row.signature, row.named = name, source, mark, not on_trial
-            row.options = options.anchored().model_dump()
-            with store.session() as session:
-                session.add(row)
-        return row
+            if reading is None or not (on_trial or datasets.is_whole(store, reading.dataset_id)):
+                reading = _prepared(store, path, options)
+            return datasets.add_preparation(
+                store, reading, name, source, options.anchored(), mark, named=not on_trial
+            )
 
     with local_copy(store, source) as path:
         return repeated_if_cut_off(partial(record, path), LockLost)
@@ -75,7 +73,7 @@ def prepare(
 
 def prepare_to_score(
     store: Store, data: str, options: SourceOptions | None = None, at: datetime | None = None
-) -> PreparationRow:
+) -> Preparation:
     """As `prepare`, but another site's folder does not take its name from a dataset."""
     found = prepare(store, data, options, on_trial=True, at=at)
     if not found.named:
@@ -89,7 +87,7 @@ def _require_one_meaning(store: Store, data: str, source: str) -> None:
     """A bare name may be a folder here, and also a dataset that was read in another way."""
     if data in datasets.names_of(store):
         known = datasets.find_preparation(store, data)
-        if known.source != source or SourceOptions(**known.options) != SourceOptions():
+        if known.source != source or known.options != SourceOptions():
             raise FceError(
                 f"'{data}' is a path here, and also a dataset that was read from another place or "
                 f"with other options. Write {datasets.exact_reference(known)} for the dataset, or "
@@ -97,28 +95,26 @@ def _require_one_meaning(store: Store, data: str, source: str) -> None:
             )
 
 
-def _unchanged(store: Store, mark: str | None) -> PreparationRow | None:
+def _unchanged(store: Store, mark: str | None) -> Reading | None:
     """What these very files gave before."""
     earlier = datasets.preparation_signed(store, mark) if mark else None
     # A file may have been unreadable for a passing reason.
-    if not earlier or any(p["kind"] == "unreadable" for p in earlier.audit["problems"]):
+    if not earlier or any(problem.kind == "unreadable" for problem in earlier.audit.problems):
         return None
-    return PreparationRow(
-        dataset_id=earlier.dataset_id, synthetic=earlier.synthetic, audit=earlier.audit
-    )
+    return earlier
 
 
-def _prepared(store: Store, path: Path, options: SourceOptions) -> PreparationRow:
+def _prepared(store: Store, path: Path, options: SourceOptions) -> Reading:
     with sources.opened(path, store.scratch) as root:
         annotated = sources.annotate(root, options)
         samples, skipped = _read(store, annotated)
     if not samples:
         raise FceError(f"No image of the source is usable. {skipped[0].path}: {skipped[0].detail}.")
     samples = with_groups(in_canonical_order(samples))
-    return PreparationRow(
+    return Reading(
         dataset_id=datasets.save_dataset(store, samples),
         synthetic=annotated.synthetic,
-        audit=audit(samples, annotated.layout, annotated.problems + skipped).model_dump(),
+        audit=audit(samples, annotated.layout, annotated.problems + skipped),
     )
 
 

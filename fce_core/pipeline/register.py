@@ -12,8 +12,8 @@ from fce_core.runtime.errors import FceError, Unreachable
 from fce_core.storage import datasets, registry, runs
 from fce_core.storage.evaluations import load_predictions
 from fce_core.storage.locks import LockLost
+from fce_core.storage.runs import Run
 from fce_core.storage.store import Store
-from fce_core.storage.tables import RunRow
 from fce_core.text.phrases import counted
 
 
@@ -25,7 +25,7 @@ def register(store: Store, run_id: str) -> None:
     with registry.locked(store):
         if not registry.version_of(store, run.id):
             with doing(store, run.id, "gate"):
-                verdict = _verdict(store, run.model, run, Gate(**run.gate))
+                verdict = _verdict(store, run.model, run, run.gate)
             registry.register(store, run.model, run.id, verdict)
     datasets.give_name(store, run.preparation_id)
 
@@ -39,7 +39,7 @@ def judge_again(store: Store, run_id: str, gate: Gate) -> None:
             registry.record(store, version.name, version.version, verdict)
 
 
-def _verdict(store: Store, name: str, run: RunRow, gate: Gate) -> registry.Verdict:
+def _verdict(store: Store, name: str, run: Run, gate: Gate) -> registry.Verdict:
     if (champion := registry.champion_of(store, name)) is None:
         doubt = gate.doubt_about_chance(load_predictions(store, run)[SERVED])
         return registry.Verdict(
@@ -62,12 +62,12 @@ def _verdict(store: Store, name: str, run: RunRow, gate: Gate) -> registry.Verdi
     return registry.Verdict(decision.action, decision.reason, scores)
 
 
-def _challenge(store: Store, champion: RunRow, challenger: RunRow, gate: Gate) -> Decision:
+def _challenge(store: Store, champion: Run, challenger: Run, gate: Gate) -> Decision:
     before, now = outcome_of(store, champion), outcome_of(store, challenger)
     if before.classes != now.classes:
         return Decision("refused", "its classes are not the champion's")
     old, new = paired_predictions(store, champion, challenger)
-    decision = gate.judge(old, new, challenger.recipe["positive_class"])
+    decision = gate.judge(old, new, challenger.recipe.outcome.positive_class)
 
     reason = decision.reason
     if changed := sum(before.labels.get(s.pixels, s.label) != s.label for s in new.samples):
@@ -78,12 +78,12 @@ def _challenge(store: Store, champion: RunRow, challenger: RunRow, gate: Gate) -
     return decision
 
 
-def _doubt(store: Store, champion: RunRow, challenger: RunRow) -> str | None:
+def _doubt(store: Store, champion: Run, challenger: Run) -> str | None:
     """Why the scores, however clear, may not be the ones that matter."""
     rivals = champion, challenger
     if any(unit_of(datasets.load_dataset(store, run.dataset_id)) != "patient" for run in rivals):
         return "without patient ids, a model may have trained on the patients that it is judged on"
-    if champion.recipe["magnification"] != challenger.recipe["magnification"]:
+    if champion.recipe.outcome.magnification != challenger.recipe.outcome.magnification:
         return "it was not trained for the champion's magnification"
     if challenger.synthetic and not champion.synthetic:
         return "its images are synthetic"

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from fce_core.data.groups import unit_of
 from fce_core.data.overlap import counterparts
-from fce_core.data.sources import SourceOptions
 from fce_core.data.splits import SplitPlan
 from fce_core.data.tasks import classes_of, select
 from fce_core.evaluation.gate import Gate
@@ -18,9 +17,10 @@ from fce_core.recipes.choosing import RecipeChoice, choose_recipe, is_shipped
 from fce_core.recipes.files import validated
 from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, datasets, registry, runs
+from fce_core.storage.datasets import Preparation
+from fce_core.storage.runs import Run
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.storage.tables import PreparationRow, RunRow
 from fce_core.text.phrases import counted, listing
 
 # Of the champion's patients or images. Losing more looks like a mishap, such as half a copy.
@@ -54,41 +54,41 @@ def intention(
     """What a retraining is about to do."""
     run = runs.find_run(store, champion.run)
     source = data or datasets.get_preparation(store, run.preparation_id).source
-    name = recipe_name or run.recipe["name"]
+    name = recipe_name or run.recipe.name
     return (
         f"Retraining will run the recipe {name} on {source} as it is now, "
         f"and challenge the champion, {champion.model}@{champion.version} (run {run.id})."
     )
 
 
-def recipe_again(run: RunRow, other: RecipeChoice | None, settings: dict[str, Any]) -> Recipe:
+def recipe_again(run: Run, other: RecipeChoice | None, settings: dict[str, Any]) -> Recipe:
     """The run's recipe or another, with `settings` over it.
 
     Another keeps the run's task and split, except where the user has written them into it.
     """
     if not other:
-        return choose_recipe(Recipe(**run.recipe), settings)
+        return choose_recipe(run.recipe, settings)
     recipe = choose_recipe(other, {})
-    written = {} if is_shipped(other) else recipe.model_dump(exclude_unset=True, exclude_none=True)
+    written = {} if is_shipped(other) else recipe.flat(exclude_unset=True)
     split = {*SplitPlan.model_fields, "positive_class"}
-    kept = {key: run.recipe[key] for key in split - written.keys()}
+    kept = {k: v for k, v in run.recipe.flat().items() if k in split and written.get(k) is None}
     return choose_recipe(recipe, kept | settings)
 
 
-def gate_again(run: RunRow, given: dict[str, Any]) -> Gate:
+def gate_again(run: Run, given: dict[str, Any]) -> Gate:
     """A gate that was loosened for one run is not loosened for the next."""
-    inherited = Gate(**run.gate).no_looser_than_default()
+    inherited = run.gate.no_looser_than_default()
     return validated(Gate, inherited.model_dump() | given, "The gate")
 
 
 def prepare_again(
-    store: Store, run: RunRow, data: str | None, at: datetime | None = None
-) -> PreparationRow:
+    store: Store, run: Run, data: str | None, at: datetime | None = None
+) -> Preparation:
     """Read the run's source as it was read then. The dataset's name moves once a run finishes."""
     earlier = datasets.get_preparation(store, run.preparation_id)
     source = data or earlier.source
     if is_source(source):
-        options = SourceOptions(**earlier.options)
+        options = earlier.options
         return prepare(store, source, options, earlier.name, on_trial=True)
     if data and datasets.is_prepared(store, data):
         return datasets.find_preparation(store, data, at)
@@ -101,7 +101,7 @@ def prepare_again(
 def start_retraining(
     store: Store,
     champion: Champion,
-    preparation: PreparationRow,
+    preparation: Preparation,
     recipe: Recipe,
     gate: Gate,
     owner: str,
@@ -120,7 +120,7 @@ def start_retraining(
     plan = plan_run(store, preparation, recipe)
     with store.lock(f"the retraining of {champion.model}"):
         activity.notice_deaths(store)
-        twin = runs.latest_like(store, plan.fingerprint, champion.model)
+        twin = runs.latest_like(store, plan.split_id, plan.recipe, champion.model)
         if twin is None:
             return Retraining(start_run(store, plan, owner, champion.model, gate), "ours")
         if twin.status == "finished":
@@ -130,17 +130,19 @@ def start_retraining(
                 return Retraining(twin.id, "under way")
             if unattended and twin.status == "cancelled":
                 return Retraining(twin.id, "cancelled")
-        runs.update_run(store, twin.id, gate=gate.model_dump())
+        runs.update_run(store, twin.id, gate=gate)
         activity.queue(store, twin.id, owner)
         return Retraining(twin.id, "ours")
 
 
 def _require_same_classes(
-    store: Store, champion: Champion, run: RunRow, preparation: PreparationRow, recipe: Recipe
+    store: Store, champion: Champion, run: Run, preparation: Preparation, recipe: Recipe
 ) -> None:
     before = load_split(store, run.split_id).classes
     dataset = datasets.load_dataset(store, preparation.dataset_id)
-    if (now := classes_of(select(dataset, recipe.task, recipe.magnification))) != before:
+    if (
+        now := classes_of(select(dataset, recipe.outcome.task, recipe.outcome.magnification))
+    ) != before:
         raise FceError(
             f"The model '{champion.model}' predicts {listing(before)}, and this retraining would "
             f"predict {listing(now)}. A model is one outcome: check the source and the task, or "
@@ -148,7 +150,7 @@ def _require_same_classes(
         )
 
 
-def _require_no_loss(store: Store, run: RunRow, preparation: PreparationRow) -> None:
+def _require_no_loss(store: Store, run: Run, preparation: Preparation) -> None:
     before = datasets.load_dataset(store, run.dataset_id)
     now = datasets.load_dataset(store, preparation.dataset_id)
     groups = counterparts(before, now)

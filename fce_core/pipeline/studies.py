@@ -10,11 +10,12 @@ from fce_core.pipeline.start import plan_run, start_run
 from fce_core.pipeline.summaries import summarise
 from fce_core.recipes import Recipe, parse_settings
 from fce_core.reporting.charts import to_svg
+from fce_core.runtime.digests import fingerprint
 from fce_core.runtime.errors import FceError
 from fce_core.storage import activity, runs
+from fce_core.storage.datasets import Preparation
 from fce_core.storage.store import Store
 from fce_core.storage.studies import save_study_result
-from fce_core.storage.tables import PreparationRow
 from fce_core.studies.plot import study_chart
 from fce_core.studies.results import Outcome, StudyResult, gather
 from fce_core.studies.study import Cell, Study, load_study
@@ -46,7 +47,7 @@ def choose_study(
     return load_study(choice, parse_settings(settings or []), seeds and seeds.split(","), kept)
 
 
-def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellState:
+def cell_state(store: Store, preparation: Preparation, cell: Cell) -> CellState:
     """Whether the cell can run on this dataset, and how far an earlier attempt at it got."""
     state = CellState(labels=cell.labels, seed=cell.recipe.seed, status="to run")
     try:
@@ -54,33 +55,31 @@ def cell_state(store: Store, preparation: PreparationRow, cell: Cell) -> CellSta
         plan = plan_run(store, preparation, cell.recipe)
     except FceError as error:
         return state.model_copy(update={"status": "skipped", "reason": str(error)})
-    if run := runs.latest_like(store, plan.fingerprint):
+    if run := runs.latest_like(store, plan.split_id, plan.recipe):
         state.run = run.id
         if run.status in ("finished", "failed"):
             state.status, state.reason = run.status, run.error  # type: ignore[assignment]
     return state
 
 
-def run_of_cell(
-    store: Store, preparation: PreparationRow, cell: Cell, study: str, owner: str
-) -> str:
+def run_of_cell(store: Store, preparation: Preparation, cell: Cell, study: str, owner: str) -> str:
     """The cell's run, which is started only if no study has started it."""
     plan = plan_run(store, preparation, cell.recipe)
-    with store.lock(f"cell {plan.fingerprint}"):
-        if known := runs.latest_like(store, plan.fingerprint):
+    with store.lock(f"cell {fingerprint(plan.split_id, plan.recipe.identity())}"):
+        if known := runs.latest_like(store, plan.split_id, plan.recipe):
             activity.queue(store, known.id, owner)
             return known.id
         return start_run(store, plan, owner, study=study)
 
 
-def record_study(store: Store, study: Study, preparation: PreparationRow) -> StudyResult:
+def record_study(store: Store, study: Study, preparation: Preparation) -> StudyResult:
     rows, class_rows = gather(study, [_outcome(store, preparation, cell) for cell in study.cells()])
     result = StudyResult(
         study=study.name,
         description=study.description,
         dataset=preparation.dataset_id,
         dataset_name=preparation.name,
-        images=preparation.audit["images"],
+        images=preparation.audit.images,
         synthetic=preparation.synthetic,
         seeds=study.seeds,
         settings={key: str(value) for key, value in study.settings.items() if key != "protocol"},
@@ -104,7 +103,7 @@ def export_study(result: StudyResult, folder: Path) -> None:
     (folder / "plot.svg").write_text(to_svg(study_chart(result)), encoding="utf-8")
 
 
-def _outcome(store: Store, preparation: PreparationRow, cell: Cell) -> Outcome:
+def _outcome(store: Store, preparation: Preparation, cell: Cell) -> Outcome:
     state = cell_state(store, preparation, cell)
     if state.status == "finished" and state.run:
         return Outcome(cell, "finished", summarise(store, state.run))
@@ -113,8 +112,8 @@ def _outcome(store: Store, preparation: PreparationRow, cell: Cell) -> Outcome:
     return Outcome(cell, "failed", reason=state.reason or "it was stopped")
 
 
-def _require_enough_images(preparation: PreparationRow, recipe: Recipe) -> None:
-    if recipe.magnification:
-        images = preparation.audit["magnifications"].get(recipe.magnification, 0)
+def _require_enough_images(preparation: Preparation, recipe: Recipe) -> None:
+    if recipe.outcome.magnification:
+        images = preparation.audit.magnifications.get(recipe.outcome.magnification, 0)
         if images < MIN_IMAGES_AT_A_MAGNIFICATION:
-            raise TooFewImages(f"too few images at {recipe.magnification}× ({images})")
+            raise TooFewImages(f"too few images at {recipe.outcome.magnification}× ({images})")

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from fce_core.data.groups import unit_of
 from fce_core.data.samples import SUBSETS
-from fce_core.recipes import Recipe
-from fce_core.reporting.summary import RunSummary, SubsetCount
+from fce_core.data.splits import Split
+from fce_core.reporting.summary import EmbeddingCounts, RunSummary, SubsetCount
 from fce_core.storage import activity, registry, runs
 from fce_core.storage.evaluations import load_evaluation, load_external_evaluations
+from fce_core.storage.keys import REPORT, bundle_key, run_key
 from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
 from fce_core.text.phrases import how_to_decide
@@ -16,29 +18,58 @@ def summarise(store: Store, reference: str) -> RunSummary:
     activity.notice_deaths(store)
     run = runs.find_run(store, reference)
     split, evaluation = load_split(store, run.split_id), load_evaluation(store, run.id)
-    sides = {side: [split.samples[row].group for row in split.rows(1, side)] for side in SUBSETS}
-    report = runs.run_key(run.id, runs.REPORT)
-    copied = "status cut_short error created_at seconds dataset_name synthetic protocol_note head"
-    copied += " head_reason threshold threshold_reason parameters multiply_adds environment"
+    subsets = {}
+    for subset in SUBSETS:
+        groups = [split.samples[row].group for row in split.rows(1, subset)]
+        subsets[subset] = SubsetCount(images=len(groups), patients=len(set(groups)))
+    report, images = run_key(run.id, REPORT), len(split.samples)
     return RunSummary(
         run=run.id,
+        status=run.status,
+        cut_short=run.cut_short,
+        error=run.error,
+        created_at=run.created_at,
+        seconds=run.seconds,
         dataset=run.dataset_id,
-        images=len(split.samples),
+        dataset_name=run.dataset_name,
+        synthetic=run.synthetic,
+        images=images,
+        embeddings=_embedding_counts(run.embedded, images),
         protocol=split.plan.protocol,
+        protocol_note=run.protocol_note,
+        patients_apart=_keeps_patients_apart(split),
         cross_validated=split.plan.folds > 1,
-        split={s: SubsetCount(images=len(g), patients=len(set(g))) for s, g in sides.items()},
+        split=subsets,
         split_notes=split.notes,
         metrics=evaluation.overall.metrics if evaluation else {},
         intervals=evaluation.overall.intervals if evaluation else {},
         history=runs.load_epochs(store, run.id),
         **_registration(store, run.id),
-        bundle=store.artifacts.address(runs.bundle_key(run.id, "")) if run.head else None,
+        bundle=store.artifacts.address(bundle_key(run.id, "")) if run.has_bundle else None,
         report=store.artifacts.address(report) if store.artifacts.exists(report) else None,
-        recipe=Recipe(**run.recipe),
+        recipe=run.recipe,
         evaluation=evaluation,
         external_evaluations=load_external_evaluations(store, run.id),
-        **{name: getattr(run, name) for name in copied.split()},
+        head=run.head,
+        head_reason=run.head_reason,
+        threshold=run.threshold,
+        threshold_reason=run.threshold_reason,
+        parameters=run.parameters,
+        multiply_adds=run.multiply_adds,
+        environment=run.environment,
     )
+
+
+def _embedding_counts(embedded: int | None, images: int) -> EmbeddingCounts | None:
+    if embedded is None:
+        return None
+    computed = min(embedded, images)  # folds on several workers each count the same images
+    return EmbeddingCounts(computed=computed, reused=images - computed)
+
+
+def _keeps_patients_apart(split: Split) -> bool:
+    is_crossed = any(split.crossing(fold) for fold in range(1, split.plan.folds + 1))
+    return unit_of(split.samples) == "patient" and not is_crossed
 
 
 def _registration(store: Store, run: str) -> dict[str, Any]:

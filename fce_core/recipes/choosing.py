@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 from fce_core.data.splits import SplitPlan
+from fce_core.encoders.presets import find_preset
 from fce_core.recipes.files import as_recipe, load_recipe, parse_settings
-from fce_core.recipes.recipe import Recipe
+from fce_core.recipes.recipe import Recipe, with_preset_defaults
 
 ShippedRecipe = Literal["default", "probe", "fce-paper", "ecsanet-paper"]
 RecipeChoice = str | Recipe  # a shipped recipe's name, a file, or every field
@@ -21,7 +22,7 @@ def choose_recipe(choice: RecipeChoice, settings: Mapping[str, Any]) -> Recipe:
     if isinstance(choice, str):
         base, recipe = load_recipe(choice), load_recipe(choice, **settings)
     else:
-        base, recipe = choice, as_recipe(choice.model_dump(exclude_unset=True) | dict(settings))
+        base, recipe = choice, as_recipe(choice.flat(exclude_unset=True), settings)
     if "name" in settings:
         return recipe
     if is_shipped(stem := base_name(base.name)):
@@ -36,7 +37,9 @@ def settings_from(pairs: Iterable[str] | None, **options: Any) -> dict[str, Any]
 
 
 def is_shipped(choice: RecipeChoice) -> bool:
-    return isinstance(choice, str) and choice.lower() in get_args(ShippedRecipe)
+    if not isinstance(choice, str):
+        return False
+    return choice.lower() in get_args(ShippedRecipe) or find_preset(choice) is not None
 
 
 def base_name(name: str) -> str:
@@ -45,11 +48,13 @@ def base_name(name: str) -> str:
 
 
 def _name_after(base: Recipe, recipe: Recipe) -> str:
-    before = base.model_dump()
+    before, after = base.flat(), recipe.flat()
+    if after["model"] != before["model"]:  # what a preset brings with it is no further edit
+        before |= with_preset_defaults({"model": after["model"]}) | {"model": before["model"]}
     edits = [
         _edit(key, value)
-        for key, value in recipe.model_dump(exclude=_NO_EDITS).items()
-        if value != before[key]
+        for key, value in after.items()
+        if key not in _NO_EDITS and value != before[key]
     ]
     if len(edits) > _EDITS_IN_A_NAME:
         return f"{base.name} ({len(edits)} fields changed)"

@@ -1,2 +1,2 @@
-# The defaults of the fields in recipe.py: balanced heads on the stages of two frozen backbones.
+# The defaults of the fields in sections.py: balanced heads on two frozen encoders.
 name: default

@@ -11,17 +11,18 @@ MAX_SHORT_SIDE = 5000
 
 def check_recipe(recipe: Recipe) -> None:
     """Refuse text that cannot be stored or shown, and images that memory cannot hold."""
-    for field, value in recipe:
+    for field, value in recipe.flat().items():
         if isinstance(value, str):
             if len(value) > MAX_TEXT_LENGTH:
                 raise FceError(
                     f"The recipe's {field} is over the limit of {MAX_TEXT_LENGTH:,} characters."
                 )
             check_name(value, f"The recipe's {field}")
-    short_side = round(recipe.image_size / recipe.crop_share)
+    image_size, crop_share = recipe.encoder.image_size, recipe.encoder.crop_share
+    short_side = round(image_size / crop_share)
     if short_side > MAX_SHORT_SIDE:
         raise FceError(
-            f"image_size={recipe.image_size} with crop_share={recipe.crop_share:g} asks for images "
+            f"image_size={image_size} with crop_share={crop_share:g} asks for images "
             f"with a short side of {short_side:,} pixels, and the limit is {MAX_SHORT_SIDE:,}. "
             "Lower image_size, or raise crop_share."
         )

@@ -12,10 +12,10 @@ Chart = dict[str, Any]
 _AXES = {
     "roc": ("ROC", "1 − specificity", "Sensitivity"),
     "precision_recall": ("Precision and recall", "Recall", "Precision"),
-    "reliability": ("Reliability", "Confidence", "Share that is right"),
-    "answered": ("Accuracy by share answered", "Share answered, surest first", "Accuracy"),
+    "reliability": ("Reliability", "Confidence", "Fraction that is right"),
+    "answered": ("Accuracy by coverage", "Fraction answered, surest first", "Accuracy"),
 }
-_SIDES = ("train", "validation")
+_SUBSETS = ("train", "validation")
 _LEGEND = {"orient": "bottom", "columns": 2, "title": None, "labelLimit": 260}
 
 
@@ -55,25 +55,33 @@ def curve_chart(kind: CurveKind, curves: Sequence[Curve]) -> Chart:
         diagonal = {"values": [{"x": 0, "y": 0}, {"x": 1, "y": 1}]}
         dashed = {"type": "line", "color": "gray", "strokeDash": [3, 3], "strokeWidth": 1}
         layers.insert(0, {"data": diagonal, "mark": dashed, "encoding": axes})
-    side = 230 + 26 * (len(curves) > 3)
-    return {"title": title, "layer": layers, "width": side, "height": side}
+    size = 256 if len(curves) > 3 else 230
+    return {"title": title, "layer": layers, "width": size, "height": size}
 
 
 def learning_chart(
     histories: Mapping[str, Sequence[Epoch]], measure: str, named: bool = False
 ) -> Chart:
-    """`measure` is loss, accuracy or auc. Each history is one line for each side."""
+    """`measure` is loss, accuracy or auc. Each history is one line for each subset."""
     points = [
-        {"name": name, "side": side, "epoch": e.epoch, "value": getattr(e, f"{side}_{measure}")}
+        {
+            "name": name,
+            "subset": subset,
+            "epoch": e.epoch,
+            "value": getattr(e, f"{subset}_{measure}"),
+        }
         for name, history in histories.items()
         for e in history
-        for side in _SIDES
+        for subset in _SUBSETS
     ]
     title = "AUC" if measure == "auc" else measure.title()
     several = named or len(histories) > 1
-    sides = {"strokeDash": encoding("side", "nominal", legend=None, sort="descending")}
+    heading = f"{title} by epoch"
+    if several:
+        heading += " (dashed: training)"
+    dashes = {"strokeDash": encoding("subset", "nominal", legend=None, sort="descending")}
     return {
-        "title": f"{title} by epoch" + " (dashed: training)" * several,
+        "title": heading,
         "data": {"values": points},
         "mark": {"type": "line", "point": {"size": 14}, "tooltip": True},
         "encoding": {
@@ -84,8 +92,10 @@ def learning_chart(
                 scale={"zero": False},
             ),
             "y": encoding("value", title=title, scale={"zero": False}),
-            "color": series_colour("name", histories) if several else series_colour("side", _SIDES),
-            **(sides if several else {}),
+            "color": series_colour("name", histories)
+            if several
+            else series_colour("subset", _SUBSETS),
+            **(dashes if several else {}),
         },
         "width": 230,
         "height": 190,
@@ -94,13 +104,18 @@ def learning_chart(
 
 def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> Chart:
     cells = [
-        {"true": true, "predicted": predicted, "images": count, "share": count / max(1, sum(row))}
+        {
+            "true": true,
+            "predicted": predicted,
+            "images": count,
+            "fraction": count / max(1, sum(row)),
+        }
         for true, row in zip(classes, confusion, strict=True)
         for predicted, count in zip(classes, row, strict=True)
     ]
-    shade = encoding("share", legend=None, scale={"scheme": "purples", "domain": [0, 1]})
-    ink = {"condition": {"test": "datum.share > 0.6", "value": "white"}, "value": "black"}
-    side = max(160, 32 * len(classes))
+    shade = encoding("fraction", legend=None, scale={"scheme": "purples", "domain": [0, 1]})
+    ink = {"condition": {"test": "datum.fraction > 0.6", "value": "white"}, "value": "black"}
+    size = max(160, 32 * len(classes))
     return {
         "title": "Confusion matrix",
         "data": {"values": cells},
@@ -117,8 +132,8 @@ def confusion_chart(classes: Sequence[str], confusion: Sequence[Sequence[int]]) 
             {"mark": {"type": "rect", "tooltip": True}, "encoding": {"color": shade}},
             {"mark": "text", "encoding": {"text": encoding("images"), "color": ink}},
         ],
-        "width": side,
-        "height": side,
+        "width": size,
+        "height": size,
     }
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 
+from fce_core.encoders.presets import find_preset
 from fce_core.evaluation.external import ExternalEvaluation
 from fce_core.evaluation.intervals import Interval
 from fce_core.evaluation.scores import Evaluation
@@ -18,6 +20,13 @@ class SubsetCount(BaseModel):
     patients: int
 
 
+class EmbeddingCounts(BaseModel):
+    """Of images. Those that a run stored before it was resumed count as reused."""
+
+    computed: int
+    reused: int
+
+
 class RunSummary(BaseModel):
     run: str
     status: str
@@ -29,8 +38,10 @@ class RunSummary(BaseModel):
     dataset_name: str
     synthetic: bool
     images: int
+    embeddings: EmbeddingCounts | None
     protocol: str
     protocol_note: str
+    patients_apart: bool  # whether no patient can be in both training and test
     cross_validated: bool
     split: dict[str, SubsetCount]  # of the first fold
     split_notes: list[str]
@@ -53,6 +64,14 @@ class RunSummary(BaseModel):
     evaluation: Evaluation | None
     external_evaluations: list[ExternalEvaluation]
 
+    @field_serializer("recipe")
+    def _fields_in_effect(self, recipe: Recipe) -> dict[str, Any]:
+        return recipe.in_effect()
+
+    @property
+    def status_text(self) -> str:
+        return f"{self.status}, cut short" if self.cut_short else self.status
+
     def histories(self) -> dict[str, list[Epoch]]:
         folds: dict[str, list[Epoch]] = {}
         for epoch in self.history:
@@ -64,28 +83,35 @@ class RunSummary(BaseModel):
         if self.synthetic:
             yield "The images and patients are synthetic. The scores say nothing of real tissue."
         if self.cut_short:
-            yield f"Training was cut short at max_minutes={self.recipe.max_minutes:g}."
-        if "both training and test" in self.protocol_note:
+            yield f"Training was cut short at max_minutes={self.recipe.training.max_minutes:g}."
+        if not self.patients_apart:
             yield "Patients are not kept apart, so a new patient may well score lower."
         if self.evaluation and (absence := self.evaluation.overall.absence_text()):
             yield absence
-        yield from (
-            note for note in self.split_notes if not note.startswith("Not in the test split:")
-        )
+        yield from self.split_notes
 
     def split_text(self) -> str:
         unit = self.evaluation.unit if self.evaluation else "patient"
-        sides = (
-            f"{side} {count.images:,}" + f" ({counted(count.patients, unit)})" * (unit != "image")
-            for side, count in self.split.items()
-        )
-        return ", ".join(sides) + " in fold 1" * self.cross_validated
+        parts = []
+        for subset, count in self.split.items():
+            groups = "" if unit == "image" else f" ({counted(count.patients, unit)})"
+            parts.append(f"{subset} {count.images:,}{groups}")
+        return ", ".join(parts) + (" in fold 1" if self.cross_validated else "")
 
     def facts(self) -> list[tuple[str, str]]:
-        size = f", {self.parameters / 1e6:.1f} M parameters" if self.parameters else ""
-        model = " and ".join(filter(None, [self.recipe.model, self.recipe.companion]))
-        model += " (frozen)" * self.recipe.frozen + size
-        facts = [("Model", model + f", ensemble of {self.recipe.folds}" * self.cross_validated)]
+        names = list(filter(None, [self.recipe.encoder.model, self.recipe.encoder.companion]))
+        model = " and ".join(names)
+        if self.recipe.frozen:
+            model += " (frozen)"
+        if self.parameters:
+            model += f", {self.parameters / 1e6:.1f} M parameters"
+        if self.cross_validated:
+            model += f", ensemble of {self.recipe.split.folds}"
+        facts = [("Model", model)]
+        if presets := list(filter(None, map(find_preset, names))):
+            facts.append(("Licence", "; ".join(f"{p.name}: {p.licence}" for p in presets)))
+        if counts := self.embeddings:
+            facts.append(("Embeddings", f"{counts.computed:,} computed, {counts.reused:,} reused"))
         if self.history:
             folds = self.histories().values()
             epochs = listing(len(history) for history in folds)
@@ -94,7 +120,9 @@ class RunSummary(BaseModel):
         if self.head:
             facts.append(("Head", f"{self.head} ({self.head_reason})"))
         if self.threshold is not None:
-            rule = threshold_text(self.threshold, self.recipe.positive_class, self.threshold_reason)
+            rule = threshold_text(
+                self.threshold, self.recipe.outcome.positive_class, self.threshold_reason
+            )
             facts.append(("Threshold", rule))
         if self.model:
             facts.append(("Registered", f"{self.model}, {self.registry}"))

@@ -39,9 +39,9 @@ def test_set_text(evaluation: Evaluation) -> str:
 def answered_text(evaluation: Evaluation) -> str:
     if (answered := evaluation.answered) is None:
         return "Every test image is a close call, so the model would answer none with confidence."
-    share = answered.images / evaluation.overall.images
+    fraction = answered.images / evaluation.overall.images
     accuracy = with_interval(answered, "accuracy", evaluation.unit)
-    return f"On the {share:.0%} of images that are not close calls, accuracy is {accuracy}."
+    return f"On the {fraction:.0%} of images that are not close calls, accuracy is {accuracy}."
 
 
 def headline_table(evaluation: Evaluation, metrics: tuple[str, ...] = HEADLINE_METRICS) -> Table:
@@ -58,9 +58,9 @@ def detail_tables(evaluation: Evaluation) -> Iterator[tuple[str, Table]]:
     """Scores by class, head, magnification, site and scanner, and the confusion matrix."""
     overall, unit = evaluation.overall, evaluation.unit
     by_class = [["Class", "Images", f"{unit.title()}s", *map(metric_title, CLASS_METRICS)]]
-    for name, own in overall.per_class.items():
-        values = (number(own.metrics[metric]) for metric in CLASS_METRICS)
-        by_class.append([name, str(own.images), str(own.patients), *values])
+    for name, class_scores in overall.per_class.items():
+        values = (number(class_scores.metrics[metric]) for metric in CLASS_METRICS)
+        by_class.append([name, str(class_scores.images), str(class_scores.patients), *values])
     for mean in ("macro", "weighted"):
         values = (number(overall.metrics[f"{mean}_{metric}"]) for metric in CLASS_METRICS)
         by_class.append([f"{mean} mean", "", "", *values])
@@ -84,18 +84,20 @@ def external_table(results: Sequence[ExternalEvaluation]) -> Table:
     shown = ("balanced_accuracy", "sensitivity", "specificity")
     table = [["Protocol", "Scored on", *map(metric_title, shown), "Unfamiliar images"]]
     for result in results:
-        if own := result.evaluation:
-            values = (with_interval(own.overall, metric, own.unit) for metric in shown)
+        if evaluation := result.evaluation:
+            values = (
+                with_interval(evaluation.overall, metric, evaluation.unit) for metric in shown
+            )
             unfamiliar = "n/a" if result.unfamiliar is None else f"{result.unfamiliar:.0%}"
-            table.append([result.protocol_note, test_set_text(own), *values, unfamiliar])
+            table.append([result.protocol_note, test_set_text(evaluation), *values, unfamiliar])
     return table
 
 
 def difference_table(pairing: Pairing) -> Table:
     rows = [
-        [metric_title(metric), f"{own.value:+.3f} ({interval_text(own.interval)})"]
-        for metric, own in pairing.differences.items()
-        if own.value is not None
+        [metric_title(metric), f"{difference.value:+.3f} ({interval_text(difference.interval)})"]
+        for metric, difference in pairing.differences.items()
+        if difference.value is not None
     ]
     return [["Metric", f"{pairing.second} minus {pairing.first} (95% interval)"], *rows]
 

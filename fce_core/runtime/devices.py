@@ -1,19 +1,9 @@
 """Choosing the device, and the precision that pays on it."""
 
-import ctypes
-import platform
-from functools import cache
-from typing import Literal
-
 import torch
 
 from fce_core.runtime.errors import FceError
 from fce_core.text.phrases import counted
-
-# Of prediction on a CPU. 'mixed' is float32 but for the large matrix products.
-Precision = Literal["float32", "mixed", "bfloat16"]
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -22,8 +12,6 @@ def choose_device(name: str = "auto") -> torch.device:
     device = torch.device(next(filter(present.get, present)) if name == "auto" else name)
     if not present[device.type] or (device.index or 0) >= max(1, torch.cuda.device_count()):
         raise FceError(f"This machine has no device '{name}'. Use --set device=auto.")
-    if device.type == "cpu":
-        _keep_freed_memory()
     return device
 
 
@@ -51,12 +39,3 @@ def device_name(device: torch.device) -> str:
         return "Apple MPS"
     cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
     return f"{cpu}, {counted(torch.get_num_threads(), 'thread')}"
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc gives each large tensor back to the kernel, which then zeroes it for the next one."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,4 +1,8 @@
-"""A worker's local copies of artifacts, by digest and within a size."""
+"""A worker's local copies of artifacts, by digest and within a size.
+
+No library does this: diskcache, cachelib and joblib unpickle what they find in the folder, and
+fsspec's file cache has no size limit.
+"""
 
 import os
 import threading

@@ -16,8 +16,11 @@ def in_batches(
     if len(items) == 1:
         yield [work(items[0])]
         return
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
         coming = pool.map(work, items[:size])
         for start in range(size, len(items) + size, size):
             batch, coming = coming, pool.map(work, items[start : start + size])
             yield list(batch)
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the next batch

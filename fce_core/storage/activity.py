@@ -19,7 +19,6 @@ from fce_core.runtime.faults import explained
 from fce_core.runtime.retries import retrying
 from fce_core.storage import database, requests
 from fce_core.storage.locks import Busy
-from fce_core.storage.runs import find_run, update_run
 from fce_core.storage.store import Store
 from fce_core.storage.tables import RunRow
 
@@ -37,39 +36,39 @@ def how_to_go_on(run: str) -> str:
 
 
 def locked(
-    store: Store, run: str, fold: int | None = None, wait: bool = True
+    store: Store, run: str, part: int | None = None, wait: bool = True
 ) -> AbstractContextManager[None]:
-    """Held by whoever writes the run's artifacts, or one fold's."""
-    return store.lock(_lock_name(run, fold), wait)
+    """Held by whoever works on the run, or on a part of it: a fold, or some images to embed."""
+    return store.lock(_lock_name(run, part), wait)
 
 
 @contextmanager
-def idle(store: Store, run: RunRow) -> Iterator[None]:
+def idle(store: Store, run: str) -> Iterator[None]:
     """Keeps others from starting on the run. Raises `Busy` if one has, or is about to."""
-    with _all_locks(store, run, fenced=True):
+    with _all_locks(store, _row(store, run), fenced=True):
         with store.session() as session:
-            owner = session.scalar(select(RunRow.owner).where(_is(run.id, ACTIVE)))
+            owner = session.scalar(select(RunRow.owner).where(_is(run, ACTIVE)))
         if owner and requests.is_served(store, owner):
-            raise Busy(_lock_name(run.id))
+            raise Busy(_lock_name(run))
         yield
 
 
 @contextmanager
-def working_on(store: Store, run: str, then: str, fold: int | None = None) -> Iterator[None]:
+def working_on(store: Store, run: str, then: str, part: int | None = None) -> Iterator[None]:
     """Mark the run as running and, after the block, as `then`, failed or interrupted.
 
     Inside another such block it does nothing, so a run stays running from one step to the next.
     Nor does it touch a finished run.
     """
-    with locked(store, run, fold):
-        if run in _in_hand.get() or find_run(store, run).status == "finished":
+    with locked(store, run, part):
+        if run in _in_hand.get() or _row(store, run).status == "finished":
             yield
             return
-        update_run(store, run, status="running", error=None)
+        _update(store, RunRow.id == run, status="running", error=None)
         start, before = time.monotonic(), _in_hand.set(_in_hand.get() | {run})
 
         def end(**outcome: Any) -> None:
-            update_run(store, run, seconds=RunRow.seconds + (time.monotonic() - start))
+            _update(store, RunRow.id == run, seconds=RunRow.seconds + (time.monotonic() - start))
             if outcome:  # registering finishes a run, whatever happens next
                 _update(store, (RunRow.id == run) & (RunRow.status != "finished"), **outcome)
 
@@ -85,9 +84,9 @@ def working_on(store: Store, run: str, then: str, fold: int | None = None) -> It
             raise
         finally:
             _in_hand.reset(before)
-        if fold:
+        if part:
             end()
-            with suppress(Busy), _all_locks(store, find_run(store, run), fenced=False):
+            with suppress(Busy), _all_locks(store, _row(store, run), fenced=False):
                 _update(store, _is(run, ["running"]), status=then)
         else:
             end(status=then, error=None)
@@ -146,8 +145,8 @@ def _stop_if_idle(
 @contextmanager
 def _all_locks(store: Store, run: RunRow, fenced: bool) -> Iterator[None]:
     with ExitStack() as stack:
-        for fold in (None, *range(1, run.recipe["folds"] + 1)):
-            stack.enter_context(store.lock(_lock_name(run.id, fold), wait=False, fenced=fenced))
+        for part in (None, *range(1, max(run.recipe["folds"], run.parts or 0) + 1)):
+            stack.enter_context(store.lock(_lock_name(run.id, part), wait=False, fenced=fenced))
         yield
 
 
@@ -157,8 +156,16 @@ def _failure_text(run: str, error: Exception) -> str:
     return f"{describe_error(error).rstrip('.')}. {how_to_go_on(run)}"
 
 
-def _lock_name(run: str, fold: int | None = None) -> str:
-    return f"run {run}, fold {fold}" if fold else f"run {run}"
+def _row(store: Store, run: str) -> RunRow:
+    with store.session() as session:
+        row = session.get(RunRow, run)
+    if row is None:
+        raise FceError(f"There is no run '{run}'. See `fce runs`.")
+    return row
+
+
+def _lock_name(run: str, part: int | None = None) -> str:
+    return f"run {run}, part {part}" if part else f"run {run}"
 
 
 def _is(run: str, statuses: Iterable[str]) -> ColumnElement[bool]:

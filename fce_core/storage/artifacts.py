@@ -121,7 +121,7 @@ class FolderArtifacts(Artifacts):
         path = self._root / key
         path.unlink(missing_ok=True)
         self._sidecar(key).unlink(missing_ok=True)
-        if key.startswith("runs/"):
+        if key.startswith(("runs/", "features/", "embeddings/")):
             with suppress(OSError):  # it stops at the first folder that is not empty
                 os.removedirs(path.parent)
 
@@ -156,6 +156,6 @@ class FolderArtifacts(Artifacts):
 
 
 def digest_in(key: str) -> str | None:
-    """The SHA-256 that an image or a bundle's file is named by."""
+    """The SHA-256 that an image, weights, a shard or a bundle's file is named by."""
     match = re.search(r"(?:^|/)([0-9a-f]{64})(\.\w+)?$", key)
     return match[1] if match else None

@@ -41,7 +41,7 @@ def draft_in(parent: Path) -> Iterator[Path]:
 
 
 def is_draft(folder: Path) -> bool:
-    return any((own / _NOTICE).is_file() for own in (folder, folder.resolve().parent))
+    return any((place / _NOTICE).is_file() for place in (folder, folder.resolve().parent))
 
 
 def _remove_abandoned(parent: Path) -> None:

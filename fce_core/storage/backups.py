@@ -24,13 +24,14 @@ from fce_core.storage.backup_drafts import draft_in, is_draft
 from fce_core.storage.backup_inventory import is_intact, read_inventory, write_inventory
 from fce_core.storage.references import Rows, referenced_keys
 from fce_core.storage.store import Store
-from fce_core.storage.tables import Base, IdentityRow, LockHolderRow, RequestRow
+from fce_core.storage.tables import Base, IdentityRow, LockHolderRow, RequestRow, ShardRow
 from fce_core.text.phrases import counted, listing
 
 # A restored database is a new one: with an identity of its own, no locks and no flow runs.
-_LEFT_OUT = [row.__table__ for row in (IdentityRow, LockHolderRow, RequestRow)]
+# Embeddings are computed again when they are needed.
+_LEFT_OUT = [row.__table__ for row in (IdentityRow, LockHolderRow, RequestRow, ShardRow)]
 _TABLES = [table for table in Base.metadata.sorted_tables if table not in _LEFT_OUT]
-# Features are extracted again when they are needed. The bucket may hold a lab's own files too.
+# Images and weights are copied as rows name them. The bucket may hold a lab's own files too.
 _FOLDERS = ("datasets/", "splits/", "runs/", "batches/")
 
 
@@ -77,7 +78,7 @@ def restore(store: Store, folder: Path) -> Copied:
             )
         rows, inventory = _read_backup(folder, store.scratch)
         source = FolderArtifacts(folder / "artifacts")
-        keys = _listed(source, ["images/", *_FOLDERS])
+        keys = _listed(source, ["images/", "weights/", *_FOLDERS])
         intact = _each("Checking", keys, source.is_intact)
         missing = (referenced_keys(rows, source, intact) | inventory) - keys
         faults = [f"artifacts/{key} is missing" for key in sorted(missing)]

@@ -1,4 +1,4 @@
-"""The answers of batch predictions, each a CSV file."""
+"""Batch predictions, each a CSV file."""
 
 import re
 import uuid

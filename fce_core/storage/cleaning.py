@@ -1,6 +1,5 @@
 """Freeing space: deleting runs and datasets, and collecting what nothing refers to."""
 
-import json
 import re
 import shutil
 import time
@@ -14,15 +13,17 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fce_core.runtime.errors import FceError
-from fce_core.storage import activity, datasets, registry, runs, splits
-from fce_core.storage.artifacts import digest_in
+from fce_core.storage import activity, datasets, registry, shards, splits
+from fce_core.storage.keys import BUNDLE_FILE, bundle_key, bundle_manifest_key, run_key, weights_key
 from fce_core.storage.locks import Busy
 from fce_core.storage.store import Store
 from fce_core.storage.tables import (
     DatasetRow,
     EvaluationRow,
     PreparationRow,
+    RunEncoderRow,
     RunRow,
+    ShardRow,
     SplitRow,
     StudyRow,
     now,
@@ -33,10 +34,12 @@ _STALE_SECONDS = 24 * 3600
 
 # The exact shapes of FCE's keys and their drafts. A lab may keep its own 'images/' in the bucket.
 _RUN = re.compile(r"runs/(r[0-9a-f]{8})/")
-_FEATURES = re.compile(r"features/([0-9a-f]{16})/([0-9a-f]{16}|\.[0-9a-f]{32})\.npy")
+_PREDICTIONS = re.compile(r"predictions-[0-9a-f]{8}\.parquet")
 _DATA = re.compile(
     r"images/[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})"
     r"|(datasets|splits)/([0-9a-f]{16}|\.[0-9a-f]{32})\.parquet"
+    r"|(weights|embeddings/[0-9a-f]{16})/([0-9a-f]{64}|\.[0-9a-f]{32})\.safetensors"
+    r"|features/[0-9a-f]{16}/([0-9a-f]{16}|\.[0-9a-f]{32})\.npy"  # the cache of format 1
 )
 
 
@@ -46,20 +49,29 @@ class Freed:
     bytes: int
 
 
-def delete_run(store: Store, run: RunRow) -> Freed:
-    """Refused while an alias points at the run or a process is working on it."""
+def delete_run(store: Store, run: str) -> Freed:
+    """Refused while an alias points at the run or a process is working on it.
+
+    Weights that no other run has go with it. Its embeddings are left for `collect`.
+    """
     with registry.locked(store), activity.idle(store, run):
-        if version := registry.version_of(store, run.id):
+        if version := registry.version_of(store, run):
             model = registry.find_model(store, version.name)
             if aliases := model.version(str(version.version)).aliases:
                 raise FceError(
-                    f"Run {run.id} is {model.name}@{aliases[0]}. Promote another version first, "
+                    f"Run {run} is {model.name}@{aliases[0]}. Promote another version first, "
                     "or take the model out of the registry with --model."
                 )
         # The row goes first: a crash then leaves files for `gc`, never a row without its files.
-        with store.session() as session:
-            session.execute(delete(RunRow).filter_by(id=run.id))
-        return _remove(store, store.artifacts.sizes(runs.run_key(run.id, "")))
+        with shards.locked(store):
+            with store.session() as session:
+                before = set(session.scalars(select(RunEncoderRow.weights)))
+                session.execute(delete(RunRow).filter_by(id=run))
+                unused = before - set(session.scalars(select(RunEncoderRow.weights)))
+            doomed = store.artifacts.sizes(run_key(run, ""))
+            weights = store.artifacts.sizes("weights/")
+            doomed |= {key: weights[key] for key in map(weights_key, unused) if key in weights}
+            return _remove(store, doomed)
 
 
 def delete_dataset(store: Store, dataset: str, name: str | None = None) -> None:
@@ -67,14 +79,14 @@ def delete_dataset(store: Store, dataset: str, name: str | None = None) -> None:
 
     With `name`, the version stays under any other name that it was prepared under.
     """
-    own = PreparationRow.dataset_id == dataset
-    doomed = own & (PreparationRow.name == name) if name else own
+    of_version = PreparationRow.dataset_id == dataset
+    doomed = of_version & (PreparationRow.name == name) if name else of_version
     users = select(RunRow.id).join(PreparationRow).where(doomed)
     with datasets.locked(store), splits.locked(store), store.session() as session:
         if found := session.scalars(users).all():
             raise FceError(f"Dataset {dataset} is used by {listing(found)}. Delete those first.")
         session.execute(delete(PreparationRow).where(doomed))
-        if not session.scalar(select(PreparationRow.id).where(own).limit(1)):
+        if not session.scalar(select(PreparationRow.id).where(of_version).limit(1)):
             _delete_version(session, dataset)
 
 
@@ -105,7 +117,7 @@ def _versions_in_use(store: Store, dry_run: bool) -> list[str]:
 
 def collect(store: Store, dry_run: bool = False) -> Freed:
     """Remove FCE's artifacts that nothing needs. Work in progress and others' files are spared."""
-    with datasets.locked(store), splits.locked(store):
+    with datasets.locked(store), splits.locked(store), shards.locked(store):
         # Files are listed before rows are read, so a file never seems older than its row.
         sizes = store.artifacts.sizes()
         for key in (key for key in sizes if key.startswith("owners/") and key != store.owner_key):
@@ -119,25 +131,39 @@ def collect(store: Store, dry_run: bool = False) -> Freed:
         with store.session() as session:
             in_use = select(SplitRow.artifact).where(SplitRow.dataset_id.in_(versions))
             needed = set(session.scalars(in_use))
-            known_runs = session.scalars(select(RunRow)).all()
+            needed |= set(map(weights_key, session.scalars(select(RunEncoderRow.weights))))
+            run_ids = set(session.scalars(select(RunRow.id)))
+        images: set[str] = set()
         for version in versions:
-            needed |= datasets.keys_of(store, version)
-        run_ids = {run.id for run in known_runs}
-        weights = {d[:16] for key in sizes if _run_of(key) in run_ids and (d := digest_in(key))}
+            samples = datasets.load_dataset(store, version)
+            needed |= datasets.keys_of(version, samples)
+            images.update(sample.pixels for sample in samples)
+        needed |= _shards_in_use(store, images, dry_run)
 
         def is_garbage(key: str) -> bool:
             if run := _run_of(key):
                 return run not in run_ids
-            if features := _FEATURES.fullmatch(key):
-                return features[1] not in weights
             return bool(_DATA.fullmatch(key)) and key not in needed
 
         freed = [_remove(store, {key: sizes[key] for key in filter(is_garbage, sizes)}, dry_run)]
-    for run in known_runs:
+    for run in run_ids:
         with suppress(Busy), activity.idle(store, run):
-            freed.append(_remove(store, _leftovers(store, run.id), dry_run))
+            freed.append(_remove(store, _leftovers(store, run), dry_run))
     freed.append(_clear_home(store, dry_run))
     return Freed(sum(part.files for part in freed), sum(part.bytes for part in freed))
+
+
+def _shards_in_use(store: Store, images: set[str], dry_run: bool) -> set[str]:
+    """Forgets those whose encoder no run has, or none of whose images any dataset has."""
+    kept = set()
+    with store.session() as session:
+        encoders = set(session.scalars(select(RunEncoderRow.encoder_id)))
+        for shard in session.scalars(select(ShardRow)).all():
+            if shard.encoder_id in encoders and not images.isdisjoint(shard.items):
+                kept.add(shard.key)
+            elif not dry_run:
+                session.delete(shard)
+    return kept
 
 
 def _run_of(key: str) -> str | None:
@@ -146,24 +172,21 @@ def _run_of(key: str) -> str | None:
 
 def _leftovers(store: Store, run: str) -> dict[str, int]:
     """Drafts, replaced heads and predictions, and the checkpoints of a run that has its bundle."""
-    sizes = store.artifacts.sizes(runs.run_key(run, ""))
+    sizes = store.artifacts.sizes(run_key(run, ""))
     with store.session() as session:
         named = set(session.scalars(select(EvaluationRow.predictions).filter_by(run_id=run)))
-    replaceable = {".parquet"}
-    if (manifest := runs.manifest_key(run)) in sizes:
-        replaceable |= {".skops", ".safetensors", ".pt"}
-        for member in json.loads(store.artifacts.path(manifest).read_bytes())["members"]:
-            files = [
-                *member["heads"].values(),
-                *map(member.get, ("weights", "projection", "positives", "neighbours")),
-            ]
-            named |= {runs.bundle_key(run, name) for name in files if name}
-    return {
-        key: size
-        for key, size in sizes.items()
-        if (path := PurePosixPath(key)).name.startswith(".")
-        or (path.suffix in replaceable and key not in named)
-    }
+    replaceable = set()
+    if (manifest := bundle_manifest_key(run)) in sizes:
+        replaceable = {".skops", ".safetensors", ".pt"}
+        files = BUNDLE_FILE.findall(store.artifacts.path(manifest).read_text(encoding="utf-8"))
+        named |= {bundle_key(run, name) for name in files}
+
+    def is_leftover(key: str) -> bool:
+        path = PurePosixPath(key)
+        is_replaceable = path.suffix in replaceable or _PREDICTIONS.fullmatch(path.name)
+        return path.name.startswith(".") or (bool(is_replaceable) and key not in named)
+
+    return {key: size for key, size in sizes.items() if is_leftover(key)}
 
 
 def _clear_home(store: Store, dry_run: bool) -> Freed:
@@ -171,7 +194,7 @@ def _clear_home(store: Store, dry_run: bool) -> Freed:
     sizes = []
     for path in (*store.scratch.iterdir(), *store.home.glob("engines/*")):
         with suppress(FileNotFoundError):
-            files = [own.lstat() for own in (path, *path.rglob("*"))]
+            files = [inner.lstat() for inner in (path, *path.rglob("*"))]
             if time.time() - max(file.st_mtime for file in files) > _STALE_SECONDS:
                 sizes += [file.st_size for file in files if S_ISREG(file.st_mode)]
                 if not dry_run:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
+from typing import Literal
 
 from sqlalchemy import select
 
@@ -15,15 +16,18 @@ from fce_core.evaluation.predictions import (
 from fce_core.evaluation.scores import Evaluation, evaluate
 from fce_core.runtime.errors import FceError
 from fce_core.storage.datasets import names_of
-from fce_core.storage.runs import run_key
+from fce_core.storage.keys import run_key
+from fce_core.storage.runs import Run
+from fce_core.storage.splits import load_split
 from fce_core.storage.store import Store
-from fce_core.storage.tables import EvaluationRow, RunRow, ScoreRow, now
+from fce_core.storage.tables import EvaluationRow, ScoreRow, now
 from fce_core.text.phrases import listing
 
+# Predictions for the images that a run learnt from, each by a head that was not fitted on it.
+HeldOutKind = Literal["validation", "out-of-fold"]
 
-def save_evaluation(
-    store: Store, run: RunRow, by_head: Mapping[str, PredictionTable]
-) -> Evaluation:
+
+def save_evaluation(store: Store, run: Run, by_head: Mapping[str, PredictionTable]) -> Evaluation:
     """Of the run's own test split. It has the run's id."""
     row = EvaluationRow(
         id=run.id, dataset_id=run.dataset_id, external=False, protocol_note=run.protocol_note
@@ -33,7 +37,7 @@ def save_evaluation(
 
 def save_external_evaluation(
     store: Store,
-    run: RunRow,
+    run: Run,
     by_head: Mapping[str, PredictionTable],
     protocol_note: str,
     dataset: str,
@@ -61,13 +65,37 @@ def load_external_evaluations(store: Store, run: str) -> list[ExternalEvaluation
     return [_external(store, row) for row in _external_rows(store, run)]
 
 
-def load_predictions(store: Store, run: RunRow) -> dict[str, PredictionTable]:
+def load_predictions(store: Store, run: Run) -> dict[str, PredictionTable]:
     """The run's test predictions, by head."""
     with store.session() as session:
         row = session.get(EvaluationRow, run.id)
     if row is None:
         raise FceError(f"Run {run.id} has no scores: its status is '{run.status}'.")
     return _predictions(store, row)
+
+
+def save_held_out_predictions(
+    store: Store, run: str, kind: HeldOutKind, by_head: Mapping[str, PredictionTable]
+) -> None:
+    if by_head and len(by_head[SERVED]):
+        with store.artifacts.writing(run_key(run, f"predictions-{kind}.parquet")) as draft:
+            write_predictions(draft, by_head)
+
+
+def load_held_out_predictions(
+    store: Store, run: Run, kind: HeldOutKind
+) -> dict[str, PredictionTable]:
+    if store.artifacts.exists(key := run_key(run.id, f"predictions-{kind}.parquet")):
+        return read_predictions(store.artifacts.path(key), load_split(store, run.split_id).classes)
+    if not run.has_bundle:
+        cause = f"its status is '{run.status}'"
+    elif kind == "out-of-fold" and not run.recipe.frozen:
+        cause = "its encoder was fine-tuned on the training images. With --folds, the test ones are"
+    elif run.embedded is None:
+        cause = "it is from a release that stored none. `fce fit-hybrids` makes a run that has them"
+    else:
+        cause = "they need a smooth head, and two patients of each class"
+    raise FceError(f"Run {run.id} has no {kind} predictions: {cause}.")
 
 
 def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str, PredictionTable]:
@@ -82,14 +110,14 @@ def load_external_predictions(store: Store, run: str, dataset: str) -> dict[str,
 
 
 def _save(
-    store: Store, run: RunRow, row: EvaluationRow, by_head: Mapping[str, PredictionTable]
+    store: Store, run: Run, row: EvaluationRow, by_head: Mapping[str, PredictionTable]
 ) -> Evaluation:
     """Store the predictions, then score what was stored."""
     key = run_key(run.id, f"predictions-{uuid.uuid4().hex[:8]}.parquet")
     with store.artifacts.writing(key) as draft:
         write_predictions(draft, by_head)
     stored = read_predictions(store.artifacts.path(key), by_head[SERVED].classes)
-    evaluation = evaluate(stored, run.recipe["positive_class"], run.recipe["close_call"])
+    evaluation = evaluate(stored, run.recipe.outcome.positive_class, run.recipe.decision.close_call)
 
     row.run_id, row.predictions, row.details = run.id, key, evaluation.model_dump(mode="json")
     row.created_at = now()

@@ -39,8 +39,14 @@ class ListedRun:
 
     @property
     def data_text(self) -> str:
-        kinds = ", synthetic" * self.synthetic + ", subtypes" * (self.task == "subtype")
-        return self.dataset_name + kinds + f", {self.magnification}×" * bool(self.magnification)
+        parts = [self.dataset_name]
+        if self.synthetic:
+            parts.append("synthetic")
+        if self.task == "subtype":
+            parts.append("subtypes")
+        if self.magnification:
+            parts.append(f"{self.magnification}×")
+        return ", ".join(parts)
 
     @property
     def interval_text(self) -> str:

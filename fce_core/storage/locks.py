@@ -116,7 +116,9 @@ def _take(engine: Engine, name: str, wait: bool, token: str | None = None) -> Co
     number = int(fingerprint(name)[:15], 16)
     try:
         # By its defaults, Postgres would keep the lock of a dead machine for two hours.
-        connection.execute(select(*(func.set_config(*own, False) for own in _KEEPALIVE.items())))
+        connection.execute(
+            select(*(func.set_config(*setting, False) for setting in _KEEPALIVE.items()))
+        )
         if wait:
             connection.execute(select(func.pg_advisory_lock(number)))
         elif not connection.scalar(select(func.pg_try_advisory_lock(number))):
@@ -142,11 +144,11 @@ def _keep(held: _Held, first: Connection, released: threading.Event) -> None:
     while connection or not released.wait(_SECONDS_BETWEEN_LOOKS):
         with (
             suppress(Unreachable, Busy, DBAPIError),
-            connection or _take(held.engine, held.name, wait=False) as own,
+            connection or _take(held.engine, held.name, wait=False) as holder,
         ):
             while not released.wait(_SECONDS_BETWEEN_LOOKS):
-                own.execute(select(1))
+                holder.execute(select(1))
             if held.token:
-                own.execute(delete(LockHolderRow).filter_by(name=held.name, token=held.token))
-            own.execute(select(func.pg_advisory_unlock_all()))
+                holder.execute(delete(LockHolderRow).filter_by(name=held.name, token=held.token))
+            holder.execute(select(func.pg_advisory_unlock_all()))
         connection = None

@@ -6,18 +6,19 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
+from fce_core.runtime.errors import FceError
 from fce_core.storage import activity
 from fce_core.storage.store import Store
 from fce_core.storage.tables import EpochRow, ProgressRow, RunRow, now
 
-Step = Literal["loading", "training", "features", "heads", "scoring", "gate"]
+Step = Literal["loading", "training", "embedding", "heads", "scoring", "gate"]
 
 WHOLE_RUN = 0  # in place of a fold, for the steps that follow the last one
 
 _TITLES = {
     "loading": "loading the network",
     "training": "training",
-    "features": "extracting features",
+    "embedding": "embedding",
     "heads": "fitting the heads",
     "scoring": "being scored",
     "gate": "being judged",
@@ -62,10 +63,18 @@ def active_progress(store: Store) -> list[Progress]:
     active = select(RunRow).where(RunRow.status.in_(activity.ACTIVE))
     with store.session() as session:
         runs = session.scalars(active.order_by(RunRow.status.desc(), RunRow.created_at)).all()
-    return progress_of(store, runs)
+    return _progress_of(store, runs)
 
 
-def progress_of(store: Store, runs: Sequence[RunRow]) -> list[Progress]:
+def progress_of(store: Store, run: str) -> Progress:
+    with store.session() as session:
+        row = session.get(RunRow, run)
+    if row is None:
+        raise FceError(f"There is no run '{run}'.")
+    return _progress_of(store, [row])[0]
+
+
+def _progress_of(store: Store, runs: Sequence[RunRow]) -> list[Progress]:
     ids = [run.id for run in runs]
     epochs = select(EpochRow.run_id, func.count(), func.min(EpochRow.validation_loss))
     epochs = epochs.where(EpochRow.run_id.in_(ids)).group_by(EpochRow.run_id)
@@ -75,15 +84,15 @@ def progress_of(store: Store, runs: Sequence[RunRow]) -> list[Progress]:
         rows = session.scalars(steps).all()
     found = []
     for run in runs:
-        own = [row for row in rows if row.run_id == run.id]
+        reported = [row for row in rows if row.run_id == run.id]
         count, loss = trained.get(run.id, (0, None))
         found.append(
             Progress(
                 run=run.id,
                 recipe=run.recipe["name"],
                 status=run.status,
-                step=_title(run, own),
-                fraction=1.0 if run.status == "finished" else _fraction(run, own),
+                step=_title(run, reported),
+                fraction=1.0 if run.status == "finished" else _fraction(run, reported),
                 epochs=count,
                 most_epochs=run.recipe["epochs"] * run.recipe["folds"],
                 best_loss=loss,
@@ -97,7 +106,7 @@ def _title(run: RunRow, rows: Sequence[ProgressRow]) -> str | None:
         return None
     # Folds that are trained side by side take turns at being the latest to report.
     busy = [row for row in rows if row.done < 1]
-    row = min(busy, key=lambda own: own.fold) if busy else rows[-1]
+    row = min(busy, key=lambda busy_row: busy_row.fold) if busy else rows[-1]
     if run.recipe["folds"] == 1 or row.fold == WHOLE_RUN:
         return _TITLES[row.step]
     return f"{_TITLES[row.step]}, fold {row.fold} of {run.recipe['folds']}"
@@ -122,10 +131,10 @@ def _costs(run: RunRow, fold: int) -> dict[str, float]:
     recipe = run.recipe
     # An epoch is a forward and a backward pass over some two thirds of the images.
     training = 0 if run.networks_from else 2 * recipe["epochs"] * recipe["repeats"]
-    is_shared = fold > 1 and not recipe["epochs"]  # a frozen backbone's folds use the first one's
+    is_shared = fold > 1 and not recipe["epochs"]  # a frozen encoder's folds use the first one's
     return {
         "loading": 0 if is_shared else 0.1,
         "training": training,
-        "features": 0 if is_shared else 1,
+        "embedding": 0 if is_shared else 1,
         "heads": 0.15,
     }

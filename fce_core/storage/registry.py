@@ -25,6 +25,12 @@ class Verdict:
     gate: dict[str, Any] | None = None
 
 
+@dataclass(frozen=True)
+class VersionName:
+    name: str
+    version: int
+
+
 def locked(store: Store) -> AbstractContextManager[None]:
     """Held from reading an alias to moving it, and while a run is deleted."""
     return store.lock("the registry")
@@ -96,12 +102,13 @@ def choose_default(store: Store, name: str) -> None:
             session.merge(DefaultModelRow(row=1, name=name))
 
 
-def version_of(store: Store, run: str) -> ModelVersionRow | None:
+def version_of(store: Store, run: str) -> VersionName | None:
     with store.session() as session:
-        return session.scalar(select(ModelVersionRow).filter_by(run_id=run))
+        row = session.scalar(select(ModelVersionRow).filter_by(run_id=run))
+    return VersionName(row.name, row.version) if row else None
 
 
-def register(store: Store, name: str, run: str, verdict: Verdict | None = None) -> ModelVersionRow:
+def register(store: Store, name: str, run: str, verdict: Verdict | None = None) -> VersionName:
     """Make the run the model's next version, unless it is a version already.
 
     In one transaction, so that no version lacks its verdict or belongs to an unfinished run.
@@ -116,7 +123,7 @@ def register(store: Store, name: str, run: str, verdict: Verdict | None = None) 
             if verdict:
                 session.add(_event(name, row.version, verdict, CHAMPION))
             session.execute(update(RunRow).filter_by(id=run).values(status="finished", error=None))
-        return row
+        return VersionName(name, row.version)
 
 
 def record(store: Store, name: str, version: int, verdict: Verdict, alias: str = CHAMPION) -> None:

@@ -40,7 +40,7 @@ class S3:
         # Without a scheme, only a server on this machine is spoken to in the clear.
         local = url.hostname in ("127.0.0.1", "localhost", "::1")
         secure = url.scheme == "https" or not (url.scheme or local)
-        self.address = f"http{'s' * secure}://{url.netloc}"
+        self.address = f"{'https' if secure else 'http'}://{url.netloc}"
         self._service = Service()
         self._client = Minio(
             endpoint=url.netloc,

@@ -10,7 +10,7 @@ from fce_core.data.manifest import read_samples, write_samples
 from fce_core.data.samples import Sample
 from fce_core.data.splits import Split, SplitPlan, make_split
 from fce_core.runtime.digests import fingerprint
-from fce_core.storage.datasets import load_dataset
+from fce_core.storage.datasets import Preparation, load_dataset
 from fce_core.storage.store import Store
 from fce_core.storage.tables import PreparationRow, SplitRow
 
@@ -19,17 +19,17 @@ def split_id(dataset: str, plan: SplitPlan) -> str:
     return fingerprint(dataset, _plan_id(plan))
 
 
-def recorded_split(store: Store, preparation: PreparationRow, plan: SplitPlan) -> Split:
+def recorded_split(store: Store, preparation: Preparation, plan: SplitPlan) -> Split:
     """The dataset's split under this plan. It is made once, and read from then on."""
-    own = split_id(preparation.dataset_id, plan)
+    identity = split_id(preparation.dataset_id, plan)
     with locked(store):
         with store.session() as session:
-            is_recorded = session.get(SplitRow, own) is not None
+            is_recorded = session.get(SplitRow, identity) is not None
         if not is_recorded:
             samples = load_dataset(store, preparation.dataset_id)
             earlier = list(_related(store, preparation.name, samples, plan))
-            _record(store, own, preparation.dataset_id, make_split(samples, plan, earlier))
-    return load_split(store, own)
+            _record(store, identity, preparation.dataset_id, make_split(samples, plan, earlier))
+    return load_split(store, identity)
 
 
 def locked(store: Store) -> AbstractContextManager[None]:
@@ -43,14 +43,14 @@ def load_split(store: Store, split: str) -> Split:
     return Split(SplitPlan(**row.plan), samples, np.array(columns["sides"]).T, row.notes)
 
 
-def _record(store: Store, own: str, dataset: str, split: Split) -> None:
+def _record(store: Store, identity: str, dataset: str, split: Split) -> None:
     row = SplitRow(
-        id=own,
+        id=identity,
         dataset_id=dataset,
         plan_id=_plan_id(split.plan),
         plan=split.plan.model_dump(),
         notes=split.notes,
-        artifact=f"splits/{own}.parquet",
+        artifact=f"splits/{identity}.parquet",
     )
     with store.artifacts.writing(row.artifact) as draft:
         write_samples(draft, split.samples, sides=split.subsets.T.tolist())

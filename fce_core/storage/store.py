@@ -52,6 +52,10 @@ class Store:
             locks.require_held(self.engine, session)
             yield session
 
+    def require_artifacts(self) -> None:
+        """Raises now if the object store is away, and not once work has begun."""
+        self.artifacts.exists(self.owner_key)
+
     def lock(
         self, name: str, wait: bool = True, fenced: bool = True
     ) -> AbstractContextManager[None]:

@@ -102,14 +102,12 @@ class RunRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     cut_short: Mapped[bool] = mapped_column(default=False)
-    recipe: Mapped[dict[str, Any]]
-    # Equal for runs of the same recipe on the same split, which is how a study skips a cell.
-    fingerprint: Mapped[str] = mapped_column(index=True)
+    recipe: Mapped[dict[str, Any]]  # every field, by its flat name
     study: Mapped[str | None]
     model: Mapped[str | None]  # the name to register it under; a study's runs have none
     gate: Mapped[dict[str, Any]] = mapped_column(default=dict)
     owner: Mapped[str | None]  # the request that queued it last
-    networks_from: Mapped[str | None]  # a run whose networks it takes in place of training them
+    networks_from: Mapped[str | None]  # a run whose encoders it takes in place of training them
     preparation_id: Mapped[int] = mapped_column(ForeignKey("preparations.id"))
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     dataset_name: Mapped[str]
@@ -119,12 +117,34 @@ class RunRow(Base):
     environment: Mapped[dict[str, Any]] = mapped_column(default=dict)
     parameters: Mapped[int | None] = mapped_column(BigInteger)
     multiply_adds: Mapped[int | None] = mapped_column(BigInteger)
-    head: Mapped[str | None]
+    embedded: Mapped[int | None]  # the images that it computed embeddings for
+    parts: Mapped[int | None]  # the workers that its embedding was last spread over
+    head: Mapped[str | None]  # set once its bundle is stored
     head_reason: Mapped[str | None]
     threshold: Mapped[float | None]
     threshold_reason: Mapped[str | None]
     seconds: Mapped[float] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+class RunEncoderRow(Base):
+    """A fold's encoder. Weights and embeddings are kept for as long as some run has theirs."""
+
+    __tablename__ = "run_encoders"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    fold: Mapped[int] = mapped_column(primary_key=True)
+    encoder_id: Mapped[str]
+    weights: Mapped[str]
+    spec: Mapped[dict[str, Any]]
+
+
+class ShardRow(Base):
+    __tablename__ = "shards"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    encoder_id: Mapped[str] = mapped_column(index=True)
+    items: Mapped[list[str]]
 
 
 class RequestRow(Base):

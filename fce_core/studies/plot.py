@@ -7,7 +7,7 @@ from fce_core.reporting.wording import metric_title
 from fce_core.studies.columns import numbered
 from fce_core.studies.results import Row, StudyResult
 
-_MARKS = {"mean ± deviation": "#7a55d6", "one seed": "#a0a0a0", "paper": "#d9730d"}
+_MARKS = {"mean ± SD": "#7a55d6", "one seed": "#a0a0a0", "paper": "#d9730d"}
 
 
 def study_chart(result: StudyResult) -> Chart:
@@ -22,7 +22,7 @@ def study_chart(result: StudyResult) -> Chart:
         low, high = (spread.mean + sign * (spread.deviation or 0) for sign in (-1, 1))
         means.append({"row": name, "value": low, "high": high})
         points += [{"row": name, "value": value, "mark": "one seed"} for value in spread.values]
-        points.append({"row": name, "value": spread.mean, "mark": "mean ± deviation"})
+        points.append({"row": name, "value": spread.mean, "mark": "mean ± SD"})
         if figure := re.match(r"\d+(\.\d+)?", row.paper.get(metric, "")):
             points.append({"row": name, "value": float(figure[0]) / 100, "mark": "paper"})
 
@@ -37,13 +37,14 @@ def study_chart(result: StudyResult) -> Chart:
     colours = {"domain": list(marks), "range": list(marks.values())}
     legend = {"title": None, "orient": "bottom"}
     protocols = ", ".join(dict.fromkeys(row.protocol for row in result.rows if row.protocol))
-    subtitle = f"{result.dataset_name}{' (synthetic)' * result.synthetic}; protocol: {protocols}"
+    dataset = f"{result.dataset_name} (synthetic)" if result.synthetic else result.dataset_name
+    subtitle = f"{dataset}; protocol: {protocols}"
     return {
         "title": {"text": result.study, "subtitle": subtitle, "subtitleColor": "gray"},
         "layer": [
             {
                 "data": {"values": means},
-                "mark": {"type": "rule", "color": _MARKS["mean ± deviation"]},
+                "mark": {"type": "rule", "color": _MARKS["mean ± SD"]},
                 "encoding": axes | {"x2": {"field": "high"}},
             },
             {

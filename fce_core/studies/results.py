@@ -1,4 +1,4 @@
-"""Gathering a study's runs into rows of mean ± deviation."""
+"""Gathering a study's runs into rows of mean ± standard deviation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Outcome:
 
 
 class Spread(BaseModel):
-    """A metric over seeds. One seed has no deviation."""
+    """A metric over seeds. One seed has no standard deviation."""
 
     mean: float | None
     deviation: float | None
@@ -44,9 +44,7 @@ class Row(BaseModel):
     metrics: dict[str, Spread] = {}
     gap: Spread | None = None
     interval: Interval | None = None  # of the first metric: the mean of the seeds' own limits
-    minutes: float | None = (
-        None  # of the slowest seed, as a frozen backbone's others share its work
-    )
+    minutes: float | None = None  # of the slowest seed, as the others may reuse its embeddings
     parameters: int | None = None
     multiply_adds: int | None = None
     paper: dict[str, str] = {}
@@ -86,7 +84,7 @@ def gather(study: Study, outcomes: Sequence[Outcome]) -> tuple[list[Row], list[R
             row = shared.model_copy(update={"labels": labels})
             row.metrics = {m: _spread([s.metrics[m] for s in scores]) for m in study.metrics}
             row.absent_classes = sorted({name for s in scores for name in s.absent_classes})
-            limits = [own for s in scores if (own := s.intervals.get(study.metrics[0]))]
+            limits = [interval for s in scores if (interval := s.intervals.get(study.metrics[0]))]
             if study.intervals and len(limits) == len(scores):
                 row.interval = mean(low for low, _ in limits), mean(high for _, high in limits)
             if study.gap_to and key[-1] != study.gap_to:
@@ -118,7 +116,7 @@ def _row(seeds: list[Outcome]) -> Row:
         runs=[run.run for run in runs],
         protocol=runs[0].protocol,
         cut_short=any(run.cut_short for run in runs),
-        epochs=mean(len(run.history) / run.recipe.folds for run in runs),
+        epochs=mean(len(run.history) / run.recipe.split.folds for run in runs),
         test_images=mean(run.evaluation.overall.images for run in runs if run.evaluation),
         minutes=max(run.seconds for run in runs) / 60,
         parameters=runs[0].parameters,
@@ -147,12 +145,12 @@ def _gap(study: Study, seeds: list[Outcome], reference: list[Outcome], head: str
 
 def _class_rows(row: Row, scores: list[Scores]) -> Iterator[Row]:
     for name in scores[0].per_class:
-        own = [s.per_class[name] for s in scores]
+        by_seed = [s.per_class[name] for s in scores]
         yield row.model_copy(
             update={
                 "labels": _with_label(row.labels, "class", name),
-                "metrics": {m: _spread([c.metrics[m] for c in own]) for m in CLASS_METRICS[:4]},
-                "test_images": mean(c.images for c in own),
+                "metrics": {m: _spread([c.metrics[m] for c in by_seed]) for m in CLASS_METRICS[:4]},
+                "test_images": mean(c.images for c in by_seed),
                 "absent_classes": [],
                 "interval": None,
                 "gap": None,  # which is the whole row's, and not this class's

@@ -14,6 +14,7 @@ from fce_core.data.names import check_name
 from fce_core.evaluation.metrics import METRICS
 from fce_core.recipes import Recipe, load_recipe
 from fce_core.recipes.files import as_recipe, find_yaml, read_yaml, validated
+from fce_core.recipes.recipe import flatten
 from fce_core.runtime.errors import FceError
 from fce_core.text.phrases import suggest
 
@@ -54,6 +55,19 @@ class Study(BaseModel):
     gap_to: str | None = None  # a label of the last axis, from which the others' gap is shown
     paper: Paper | None = None
 
+    @field_validator("settings")
+    @classmethod
+    def _by_flat_names(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return flatten(settings)
+
+    @field_validator("axes")
+    @classmethod
+    def _each_by_flat_names(cls, axes: dict[str, Axis]) -> dict[str, Axis]:
+        return {
+            name: {label: flatten(fields) for label, fields in axis.items()}
+            for name, axis in axes.items()
+        }
+
     @field_validator("axes", mode="before")
     @classmethod
     def _lists_set_their_own_field(cls, axes: Any) -> Any:
@@ -76,7 +90,7 @@ class Study(BaseModel):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("a seed is given twice, which would understate the deviation")
+            raise ValueError("a seed is given twice, which would understate the standard deviation")
         if not all(self.axes.values()):
             raise ValueError("an axis has no values")
         if "" in self.axes:
@@ -89,7 +103,9 @@ class Study(BaseModel):
 
     @property
     def varied(self) -> set[str]:
-        return {field for axis in self.axes.values() for own in axis.values() for field in own}
+        return {
+            field for axis in self.axes.values() for fields in axis.values() for field in fields
+        }
 
     def cells(self) -> list["Cell"]:
         """Every run, a whole seed at a time, so that a study stopped early has a full table."""
@@ -104,12 +120,12 @@ class Study(BaseModel):
         cells = []
         grid = product(*(axis.items() for axis in self.axes.values()))
         for seed, chosen in product(self.seeds, grid):
-            settings = self.settings | {k: v for _, own in chosen for k, v in own.items()}
+            settings = self.settings | {k: v for _, fields in chosen for k, v in fields.items()}
             labels = {axis: label for axis, (label, _) in zip(self.axes, chosen, strict=True)}
             self._check_labels_hold(labels, settings)
             name = " / ".join([self.name, *labels.values()])
-            own = load(str(settings.pop("base"))) if "base" in settings else base
-            recipe = as_recipe(own.model_dump() | settings | {"name": name, "seed": seed})
+            cell_base = load(str(settings.pop("base"))) if "base" in settings else base
+            recipe = as_recipe(cell_base.flat(), settings, {"name": name, "seed": seed})
             cells.append(Cell(labels, recipe))
         return cells
 
@@ -124,8 +140,8 @@ class Study(BaseModel):
     def _check_labels_hold(self, labels: dict[str, str], settings: dict[str, Any]) -> None:
         """A row that says lr=0.1 must not have run with the lr of a later axis."""
         for axis, label in labels.items():
-            own = self.axes[axis][label]
-            if axis in own and own[axis] != settings[axis]:
+            fields = self.axes[axis][label]
+            if axis in fields and fields[axis] != settings[axis]:
                 raise FceError(
                     f"The study's row '{' / '.join(labels.values())}' would run with "
                     f"{axis}={settings[axis]}, which a later axis sets. Set '{axis}' on one axis."
@@ -163,7 +179,7 @@ def load_study(
         for label in set(labels) - set(study.axes[axis]):
             raise FceError(f"'{axis}' has no value '{label}'. {suggest(label, study.axes[axis])}")
         study.axes[axis] = {
-            label: own for label, own in study.axes[axis].items() if label in labels
+            label: fields for label, fields in study.axes[axis].items() if label in labels
         }
     if study.gap_to and study.gap_to not in list(study.axes.values())[-1]:
         study.gap_to = None

@@ -30,7 +30,7 @@ def caption(result: StudyResult) -> list[str]:
     protocols = list(dict.fromkeys(row.protocol for row in result.rows if row.protocol))
     images = counted(result.images, "synthetic image" if result.synthetic else "image")
     seeds = len(result.seeds)
-    spread = f"mean ± deviation over {seeds} seeds" if seeds > 1 else "from one seed"
+    spread = f"mean ± SD over {seeds} seeds" if seeds > 1 else "from one seed"
     lines = [
         result.description,
         f"Data: {result.dataset_name}, {images}. Percent, {spread}.",
@@ -53,11 +53,13 @@ def table(result: StudyResult, rows: Sequence[Row]) -> Table:
     axes = _axes(rows)
     headings = numbered([printable(metric_title(axis)) for axis in axes])
     cells = [dict(_cells(result, row)) for row in rows]
-    titles = [title for title in _columns(cells) if any(own.get(title) for own in cells)]
+    titles = [
+        title for title in _columns(cells) if any(row_cells.get(title) for row_cells in cells)
+    ]
     lines = [headings + [unused(title, headings, "Result: ") for title in titles]]
-    for row, own in zip(rows, cells, strict=True):
+    for row, row_cells in zip(rows, cells, strict=True):
         labels = [row.labels.get(axis, "") for axis in axes]
-        lines.append(labels + [own.get(title, "") for title in titles])
+        lines.append(labels + [row_cells.get(title, "") for title in titles])
     # A result of 0.1.0 may hold control characters, and a failure's reason may span lines.
     return [[_one_line(cell) for cell in line] for line in lines]
 
@@ -86,7 +88,7 @@ def to_latex(result: StudyResult, rows: Sequence[Row]) -> str:
 
 
 def to_numbers(result: StudyResult, rows: Sequence[Row]) -> str:
-    """CSV for further work, so metrics are fractions with the deviation in its own column.
+    """CSV for further work, so metrics are fractions with a column for the standard deviation.
 
     An axis keeps its name, and a result of the same name gets 'result_' before it.
     """
@@ -161,5 +163,5 @@ def _notes(result: StudyResult, row: Row) -> Iterator[str]:
 def _percent(spread: Spread, sign: str = "") -> str:
     if spread.mean is None:
         return "n/a"
-    deviation = "" if spread.deviation is None else f" ± {100 * spread.deviation:.1f}"
-    return f"{100 * spread.mean:{sign}.1f}{deviation}"
+    std = "" if spread.deviation is None else f" ± {100 * spread.deviation:.1f}"
+    return f"{100 * spread.mean:{sign}.1f}{std}"

@@ -1,1 +1,1 @@
-"""Losses, the training loop, checkpoints and hybrid heads."""
+"""Fine-tuning, which yields an encoder: losses, the loop, process groups and CPU kernels."""

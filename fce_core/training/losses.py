@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from fce_core.recipes import Recipe
+from fce_core.recipes.sections import TrainingSection
 
 
 class FocalCosineLoss(nn.Module):
@@ -57,10 +57,10 @@ def class_weights(targets: Tensor, num_classes: int) -> Tensor:
     return len(targets) / (num_classes * targets.bincount(minlength=num_classes).clamp(min=1))
 
 
-def make_loss(recipe: Recipe, targets: Tensor, num_classes: int) -> FocalCosineLoss:
+def make_loss(settings: TrainingSection, targets: Tensor, num_classes: int) -> FocalCosineLoss:
     """The recipe's loss, with class weights counted on `targets`."""
     return FocalCosineLoss(
-        class_weights(targets, num_classes) if recipe.class_weights else None,
-        gamma=0 if recipe.loss == "cross_entropy" else recipe.gamma,
-        balance=recipe.balance if recipe.loss == "focal_cosine" else 1,
+        class_weights(targets, num_classes) if settings.class_weights else None,
+        gamma=0 if settings.loss == "cross_entropy" else settings.gamma,
+        balance=settings.balance if settings.loss == "focal_cosine" else 1,
     )

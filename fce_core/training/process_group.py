@@ -1,10 +1,11 @@
-"""Data-parallel training: the processes that share each batch of one fold."""
+"""Data-parallel training: the processes that each take a shard of every batch."""
 
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,24 +15,29 @@ from timm.layers import convert_sync_batchnorm
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+# The launcher lets the ranks connect only once all are running, so that takes a moment. A step may
+# wait far longer, as for a rank that is still decoding its images, and gets PyTorch's defaults.
+_CONNECT_TIMEOUT = timedelta(seconds=60)
+_COLLECTIVE_TIMEOUTS = {"gloo": timedelta(minutes=30), "nccl": timedelta(minutes=10)}
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's place among them. A team of one does everything itself."""
+    """This process's rank and the world size. A group of one needs no `torch.distributed`."""
 
     rank: int = 0
     size: int = 1
 
-    def share(self, count: int) -> slice:
-        """This process's part of `count` items. The parts follow each other in rank order."""
+    def shard(self, count: int) -> slice:
+        """This process's shard of `count` items. The shards follow each other in rank order."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def gather(self, parts: Sequence[Tensor]) -> Tensor:
-        """Everyone's share of each of `parts`, in the order that one process would have had."""
+        """Every rank's shard of each of `parts`, in the order that one process would have had."""
         everyone = [[part.cpu() for part in parts]] * self.size
         if self.size > 1:
             distributed.all_gather_object(everyone, everyone[0])
-        return torch.cat([share for shares in zip(*everyone, strict=True) for share in shares])
+        return torch.cat([shard for shards in zip(*everyone, strict=True) for shard in shards])
 
     def latest(self, seconds: float, device: torch.device) -> float:
         """One clock for all, so that they all stop at the same step."""
@@ -41,8 +47,8 @@ class ProcessGroup:
         distributed.all_reduce(clock, distributed.ReduceOp.MAX)
         return clock.item()
 
-    def join(self, network: nn.Module, device: torch.device) -> nn.Module:
-        """The network with gradients and batch statistics taken over the whole team's batch."""
+    def wrap(self, network: nn.Module, device: torch.device) -> nn.Module:
+        """The network with gradients and batch statistics taken over the whole group's batch."""
         if self.size == 1:
             return network
         if device.type == "cuda":
@@ -50,7 +56,7 @@ class ProcessGroup:
         # PyTorch's own SyncBatchNorm runs on GPUs only.
         for layer in network.modules():
             if isinstance(layer, nn.BatchNorm2d):
-                layer.forward = partial(_shared_batch_norm, layer)  # type: ignore[method-assign]
+                layer.forward = partial(_sync_batch_norm, layer)  # type: ignore[method-assign]
         return DistributedDataParallel(network, forward_sync_buffers=False)
 
 
@@ -58,20 +64,29 @@ ALONE = ProcessGroup()
 
 
 @contextmanager
-def rendezvous(team: ProcessGroup, device: torch.device, file: Path) -> Iterator[None]:
+def rendezvous(group: ProcessGroup, device: torch.device, file: Path) -> Iterator[None]:
     """Connect to the others, on loopback only."""
     for library in ("GLOO", "NCCL"):
         os.environ.setdefault(
             f"{library}_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo"
         )
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads // team.size))
     if device.type == "cuda":
         torch.cuda.set_device(device)
     backend = "nccl" if device.type == "cuda" else "gloo"
+    threads = torch.get_num_threads()
     hook = sys.excepthook  # which PyTorch replaces with one that prefixes every line
-    distributed.init_process_group(backend, file.as_uri(), rank=team.rank, world_size=team.size)
+    # Without `device_id`, NCCL would connect only at the first step, under the short timeout.
+    distributed.init_process_group(
+        backend,
+        file.absolute().as_uri(),
+        _CONNECT_TIMEOUT,
+        world_size=group.size,
+        rank=group.rank,
+        device_id=torch.cuda.current_device() if backend == "nccl" else None,
+    )
     try:
+        distributed.set_timeout(_COLLECTIVE_TIMEOUTS[backend])
+        torch.set_num_threads(max(1, threads // group.size))
         yield
     finally:
         distributed.destroy_process_group()
@@ -79,28 +94,28 @@ def rendezvous(team: ProcessGroup, device: torch.device, file: Path) -> Iterator
         sys.excepthook = hook
 
 
-class _TeamSum(torch.autograd.Function):
-    """The sum of a tensor over the team. Its gradient is the sum of the team's gradients."""
+class _AllReduceSum(torch.autograd.Function):
+    """The sum of a tensor over all ranks. Its gradient is the sum of their gradients."""
 
     @staticmethod
-    def forward(context: Any, own: Tensor) -> Tensor:
-        distributed.all_reduce(total := own.clone())
+    def forward(context: Any, local: Tensor) -> Tensor:
+        distributed.all_reduce(total := local.clone())
         return total
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Tensor:
-        return _TeamSum.apply(gradients[0].contiguous())
+        return _AllReduceSum.apply(gradients[0].contiguous())
 
 
-def _shared_batch_norm(layer: nn.BatchNorm2d, x: Tensor) -> Tensor:
+def _sync_batch_norm(layer: nn.BatchNorm2d, x: Tensor) -> Tensor:
     if not layer.training:
         return type(layer).forward(layer, x)
     values, axes = x.float(), (0, 2, 3)
-    own = torch.cat([values.sum(axes), values.new_tensor([x.numel() / x.shape[1]])])
-    totals = _TeamSum.apply(own)
+    local = torch.cat([values.sum(axes), values.new_tensor([x.numel() / x.shape[1]])])
+    totals = _AllReduceSum.apply(local)
     count, mean = totals[-1].detach(), totals[:-1] / totals[-1]
     centred = values - mean[:, None, None]
-    variance = _TeamSum.apply(centred.square().sum(axes)) / count
+    variance = _AllReduceSum.apply(centred.square().sum(axes)) / count
     assert layer.running_mean is not None and layer.running_var is not None and layer.momentum
     layer.running_mean.lerp_(mean.detach(), layer.momentum)
     layer.running_var.lerp_(variance.detach() * count / (count - 1), layer.momentum)

@@ -121,7 +121,7 @@ def test_each_flow_runs_alone(fce, drawn):
     run = pipeline.train(pipeline.prepare(str(drawn)), load_recipe(**TINY), finish=False)
     assert (shown()["status"], shown()["metrics"]) == ("trained", {})
     pipeline.evaluate(run)
-    assert list(shown()["evaluation"]["heads"]) == ["network"]
+    assert (shown()["status"], len(shown()["evaluation"]["heads"])) == ("finished", 7)
     run = pipeline.fit_hybrids(run)
     assert shown()["model"] == "drawn@2"
     assert len(shown()["evaluation"]["heads"]) == 7
@@ -164,7 +164,8 @@ def test_a_failure_inside_a_flow_shows_no_traceback(fce_process, drawn):
     done = fce_process("run", drawn, "--set", "weights=missing.safetensors")
     assert done.code == 1 and "Traceback" not in done.err
     assert (
-        done.err.splitlines()[-1] == "Error: The weights file missing.safetensors does not exist."
+        done.err.splitlines()[-1]
+        == "Error: The weights file or folder missing.safetensors does not exist."
     )
 
 

@@ -9,12 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.navigation import TITLES
-from fce_core.pipeline.models import model_of
+from fce_core.inference.predictor import Predictor
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.studies import record_study
 from fce_core.runtime.errors import FceError
 from fce_core.runtime.settings import Settings
 from fce_core.storage import registry, requests
+from fce_core.storage.bundles import load_bundle
 from fce_core.storage.runs import default_run
 from fce_core.storage.store import Store
 from fce_core.studies.study import Study
@@ -137,7 +138,7 @@ def upload(page, site, *files):
 
 def test_a_real_image_is_answered_as_in_python_and_is_not_kept(page, site, shared_data):
     image = shared_data / "breakhis-png" / "SOB_M_DC-14-17614-400-014.png"
-    (expected,) = model_of(site.store, default_run(site.store)).predict(image)
+    (expected,) = Predictor(load_bundle(site.store, default_run(site.store))).predict(image)
     before = set(site.store.home.parent.rglob("*"))
     upload(page, site, image)
     answer = f"{expected.label} ({expected.probabilities[expected.label]:.0%})"
@@ -157,7 +158,7 @@ def test_two_models_answer_an_example_side_by_side(page, site):
     page.get_by_role("combobox", name="example").click()
     page.get_by_role("option", name="SOB_").first.click()
     page.get_by_role("button", name="Download as CSV").nth(1).wait_for()
-    expect(page.get_by_text("Yellow spoke for the answer")).to_have_count(2)
+    expect(page.get_by_text("Yellow spoke for the prediction")).to_have_count(2)
 
 
 def test_a_broken_file_gets_a_message_and_stops_nothing(page, site, shared_data, tmp_path):
@@ -265,8 +266,8 @@ def test_beyond_loopback_a_private_password_is_generated(store, monkeypatch):
 
 def test_ten_users_predict_during_a_training(page, site, shared_data, drawn, tiny, tmp_path):
     images = sorted((shared_data / "breakhis-png").iterdir())[:10]
-    expected = model_of(site.store, default_run(site.store)).predict(images)
-    command = [services.program("fce"), "run", drawn, *tiny, "--set", "epochs=99999"]
+    expected = Predictor(load_bundle(site.store, default_run(site.store))).predict(images)
+    command = ["nice", services.program("fce"), "run", drawn, *tiny, "--set", "epochs=99999"]
     variables = os.environ | {"FCE_HOME": str(site.store.home)}
     with services.running(command, log := tmp_path / "log", env=variables) as training:
         services.until(lambda: "Epoch 1/" in log.read_text())

@@ -6,32 +6,32 @@ import torch
 from PIL import Image
 
 from fce_core.data.augmentation import Augmentation
-from fce_core.data.preprocessing import Canvas, Preprocessing
 from fce_core.data.samples import Sample
 from fce_core.data.sampling import draw_epoch
+from fce_core.encoders.transform import InputSize, Transform
 from tests.making import cohort, tissue
 
 RNG = np.random.default_rng
 
 
 @pytest.mark.parametrize("size", [(96, 64), (64, 96), (50, 50), (700, 456), (900, 40), (3, 2)])
-def test_any_size_fits_the_canvas(size):
-    assert Canvas(height=32, width=48).fit(tissue().resize(size)).shape == (32, 48, 3)
+def test_any_size_fits_the_input_size(size):
+    assert InputSize(height=32, width=48).fit(tissue().resize(size)).shape == (32, 48, 3)
 
 
 def test_a_square_image_is_mirrored_out_not_stretched():
     image = tissue(size=(32, 32))
-    assert (Canvas(height=32, width=48).fit(image)[:, 8:40] == np.asarray(image)).all()
+    assert (InputSize(height=32, width=48).fit(image)[:, 8:40] == np.asarray(image)).all()
 
 
 def test_the_paper_crop_is_torchvisions():
     from torchvision.transforms import v2
 
     image, stats = tissue(size=(700, 460)), {"mean": (0.4, 0.5, 0.6), "std": (0.2, 0.3, 0.4)}
-    ours = Preprocessing(canvas=Canvas(height=256, width=390), crop=224, **stats)
+    ours = Transform(size=InputSize(height=256, width=390), crop=224, **stats)
     resized = image.resize((390, 256), Image.Resampling.BILINEAR)
     theirs = v2.Normalize(**stats)(v2.CenterCrop(224)(v2.ToImage()(resized)) / 255)
-    actual = ours(ours.canvas.fit(image)[None], torch.device("cpu"))[0]
+    actual = ours(ours.size.fit(image)[None], torch.device("cpu"))[0]
     torch.testing.assert_close(actual, theirs, atol=0.03, rtol=0)
 
 

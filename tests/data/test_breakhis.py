@@ -51,18 +51,20 @@ def test_official_fold_1_has_8_crossing_case_numbers(full_set, folds):
     assert sum(s.patient in crossing for s in tested) == 1145
     assert any("8 patients" in note for note in split.notes)
     training, validation = (
-        {split.samples[row].patient for row in split.rows(1, side)}
-        for side in ("train", "validation")
+        {split.samples[row].patient for row in split.rows(1, subset)}
+        for subset in ("train", "validation")
     )
     assert validation and not training & validation
 
 
 @pytest.mark.parametrize("task", [None, "subtype"])
 @pytest.mark.parametrize("seed", range(3))
-def test_no_case_number_is_on_two_sides_of_a_default_split(full_set, task, seed):
+def test_no_case_number_is_in_two_subsets_of_a_default_split(full_set, task, seed):
     split = make_split(full_set, SplitPlan(task=task, seed=seed))
     assert (
-        len({(s.patient, side) for s, side in zip(split.samples, split.subsets[0], strict=True)})
+        len(
+            {(s.patient, subset) for s, subset in zip(split.samples, split.subsets[0], strict=True)}
+        )
         == 70
     )
     assert 0.13 < len(split.rows(1, "test")) / 7909 < 0.3

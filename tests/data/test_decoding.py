@@ -116,7 +116,7 @@ def test_noisy_glass_is_blank_and_tissue_is_not():
     assert not is_blank(IMAGE)
 
 
-def test_a_plain_png_has_pillows_pixels_and_a_late_orientation_is_obeyed(tmp_path):
+def test_an_orientation_that_follows_a_pngs_pixels_is_obeyed(tmp_path):
     (image := tissue()).save(path := tmp_path / "plain.png")
     assert decode(path).tobytes() == image.tobytes()
     (exif := Image.Exif())[0x0112] = 6

@@ -118,8 +118,8 @@ def test_a_store_that_holds_such_names_reports_and_moves_to_postgres(
     restore(service, tmp_path / "backup")
     assert runs.find_run(service, run).study == r"a\x00b"
 
-    for own in (store, service):
-        report = own.artifacts.path(write_report(own, run)).read_text()
+    for backend in (store, service):
+        report = backend.artifacts.path(write_report(backend, run)).read_text()
         confusion = base64.b64decode(re.findall(r"svg\+xml;base64,([\w+/=]+)", report)[0])
         assert {r"be\x00nign", r"malig\x1bnant"} <= set(ElementTree.XML(confusion).itertext())
     service.engine.dispose()

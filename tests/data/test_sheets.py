@@ -141,3 +141,12 @@ def test_nothing_is_dropped_silently(sheet):
         ("missing", "gone.png"),
         ("unlabelled", "b/three.png"),
     ]
+
+
+@pytest.mark.parametrize(
+    "cell", ["S1/tiles/0", "/data/lab/s1/tiles/0.png", r"D:\lab\s1\tiles\0.PNG"]
+)
+def test_tiles_of_one_name_are_told_apart_by_their_folders(sheet, cell):
+    images = ["lab/s1/tiles/0.png", "lab/s2/tiles/0.png", "tiles/0.png"]
+    found, _ = read(sheet(f"image,label\n{cell},tumour\n"), images)
+    assert [image for image, *_ in found] == ["lab/s1/tiles/0.png"]

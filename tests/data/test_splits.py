@@ -15,17 +15,17 @@ from tests.making import cohort
 EVEN = cohort({f"p{i}": ["ab"[i % 2]] * 3 for i in range(40)})
 
 
-def sides(split, fold=1):
-    """The sides that each patient is on."""
+def subsets(split, fold=1):
+    """The subsets that each patient is in."""
     found = defaultdict(set)
-    for side in ("train", "validation", "test"):
-        for row in split.rows(fold, side):
-            found[split.samples[row].patient].add(side)
+    for subset in ("train", "validation", "test"):
+        for row in split.rows(fold, subset):
+            found[split.samples[row].patient].add(subset)
     return found
 
 
-def on(split, side):
-    return sorted(patient for patient, own in sides(split).items() if side in own)
+def on(split, subset):
+    return sorted(patient for patient, found in subsets(split).items() if subset in found)
 
 
 def attempt(images, plan, earlier=()):
@@ -54,11 +54,11 @@ plans = st.builds(SplitPlan, folds=st.sampled_from([1, 1, 3]), seed=st.integers(
 def test_no_group_crosses_a_patient_split(found, plan):
     split, samples = attempt(found, plan)
     for fold in range(1, plan.folds + 1):
-        by_patient, by_pixels = sides(split, fold), defaultdict(set)
-        assert all(len(own) == 1 for own in by_patient.values())
+        by_patient, by_pixels = subsets(split, fold), defaultdict(set)
+        assert all(len(found) == 1 for found in by_patient.values())
         for sample in samples:
             by_pixels[sample.pixels] |= by_patient[sample.patient]
-        assert all(len(own) <= 1 for own in by_pixels.values())
+        assert all(len(found) <= 1 for found in by_pixels.values())
         assert {split.samples[row].label for row in split.rows(fold, "train")} == set(split.classes)
         assert len(split.rows(fold, "train", "validation", "test")) == len(split.samples)
 
@@ -71,23 +71,23 @@ def test_no_patient_who_was_trained_on_leaves_training_when_data_is_added(a, b, 
         assume(not any("is a new one" in note for note in split.notes))
         for earlier in history:
             for fold in range(1, plan.folds + 1):
-                now = sides(split, fold)
-                for patient, before in sides(earlier, fold).items():
+                now = subsets(split, fold)
+                for patient, before in subsets(earlier, fold).items():
                     assert now[patient] <= before | {"train"}
         history.append(split)
 
 
-def test_a_split_is_dealt_anew_if_its_test_patients_have_gone():
+def test_a_split_is_made_anew_if_its_test_patients_have_gone():
     first = make_split(EVEN, SplitPlan())
     left = [sample for sample in EVEN if sample.patient not in on(first, "test")]
     second = make_split(left, SplitPlan(), [first])
     assert on(second, "test") and "so this is a new one" in second.notes[0]
 
 
-def test_sides_get_their_shares_of_each_class():
+def test_subsets_get_their_fractions_of_each_class():
     split = make_split(EVEN, SplitPlan())
-    for side, patients in (("train", 14), ("validation", 2), ("test", 4)):
-        counts = Counter(split.samples[row].label for row in split.rows(1, side))
+    for subset, patients in (("train", 14), ("validation", 2), ("test", 4)):
+        counts = Counter(split.samples[row].label for row in split.rows(1, subset))
         assert counts == {"a": 3 * patients, "b": 3 * patients}
 
 
@@ -105,22 +105,26 @@ def test_folds_test_each_patient_once():
 
 def test_a_rare_class_goes_to_training_then_test_and_its_absence_is_named():
     split = make_split(EVEN + cohort({"x": ["one"], "y": ["two"], "z": ["two"]}), SplitPlan())
-    assert sides(split)["x"] == {"train"}
-    assert sides(split)["y"] | sides(split)["z"] == {"train", "test"}
-    assert split.notes == ["Not in the validation split: one, two.", "Not in the test split: one."]
+    assert subsets(split)["x"] == {"train"}
+    assert subsets(split)["y"] | subsets(split)["z"] == {"train", "test"}
+    assert split.notes == ["Not in the validation split: one, two."]  # scores name the test's
 
 
 def test_the_image_protocol_follows_the_ratios_and_mixes_patients():
     split = make_split(EVEN, SplitPlan(protocol="image", validation_share=0.2, test_share=0.1))
-    assert [len(split.rows(1, side)) for side in ("train", "validation", "test")] == [84, 24, 12]
+    assert [len(split.rows(1, subset)) for subset in ("train", "validation", "test")] == [
+        84,
+        24,
+        12,
+    ]
     assert split.crossing(1)
 
 
-def test_known_patients_keep_their_side_and_new_ones_are_spread():
+def test_known_patients_keep_their_subset_and_new_ones_are_spread():
     before = make_split(EVEN, SplitPlan())
     grown = EVEN + cohort({f"q{i}": ["ab"[i % 2]] * 3 for i in range(20)})
     after = make_split(grown, SplitPlan(), [before])
-    assert sides(before).items() <= sides(after).items()
+    assert subsets(before).items() <= subsets(after).items()
     assert len(on(after, "test")) == 12
 
 
@@ -130,12 +134,12 @@ def test_a_renamed_patient_is_traced_by_pixels():
     assert (make_split(renamed, SplitPlan(), [before]).subsets == before.subsets).all()
 
 
-def test_a_duplicate_that_joins_two_sides_sends_both_to_training():
+def test_a_duplicate_that_joins_two_subsets_sends_both_to_training():
     before = make_split(EVEN, SplitPlan())
     tested, validated = on(before, "test")[0], on(before, "validation")[0]
     copy = replace(next(s for s in EVEN if s.patient == tested), image="c.png", patient=validated)
     after = make_split(with_groups([*EVEN, copy]), SplitPlan(), [before])
-    assert sides(after)[tested] == sides(after)[validated] == {"train"}
+    assert subsets(after)[tested] == subsets(after)[validated] == {"train"}
     assert any(tested in note and validated in note for note in after.notes)
 
 

@@ -6,6 +6,7 @@ from skimage import color
 
 from fce_core.data.decoding import decode
 from fce_core.data.stain import StainReference, jitter_stains
+from fce_core.training.acceleration import lab_conversion
 from tests.making import tissue
 
 
@@ -78,5 +79,5 @@ def test_the_cpu_kernel_gives_what_the_formulas_give_on_other_devices():
     noise = torch.rand(3, 3, 37, 41, generator=torch.Generator().manual_seed(0))
     images = torch.cat([noise, noise[:1].round(), noise[:1] / 20])
     reference = StainReference.fit("reinhard", [batch(tissue(3))])
-    exact = reference.apply(images.double())
-    torch.testing.assert_close(reference.apply(images).double(), exact, atol=2e-4, rtol=0)
+    exact, fused = reference.apply(images.double()), lab_conversion(torch.device("cpu"))
+    torch.testing.assert_close(reference.apply(images, fused).double(), exact, atol=2e-4, rtol=0)

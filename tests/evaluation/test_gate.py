@@ -7,7 +7,7 @@ from fce_core.evaluation.scores import score
 from tests.making import predictions
 
 
-def answers(*right, each=100):
+def predicted(*right, each=100):
     """So many patients of each class, with `right` of each answered rightly."""
     classes = len(right)
     given = [c if i < n else (c + 1) % classes for c, n in enumerate(right) for i in range(each)]
@@ -25,23 +25,23 @@ def answers(*right, each=100):
     ],
 )
 def test_only_evidence_promotes_or_refuses(challenger, action, reason):
-    decision = Gate().judge(answers(60, 90), answers(*challenger), "b")
+    decision = Gate().judge(predicted(60, 90), predicted(*challenger), "b")
     assert decision.action == action and reason in decision.reason
 
 
 def test_without_a_positive_class_no_class_may_fall():
-    decision = Gate().judge(answers(50, 50, 90), answers(99, 99, 80), None)
+    decision = Gate().judge(predicted(50, 50, 90), predicted(99, 99, 80), None)
     assert decision.action == "waiting" and "c from 0.900 to 0.800" in decision.reason
 
 
 def test_too_few_patients_are_scored_and_wait():
-    decision = Gate().judge(answers(0, 0, each=4), answers(4, 4, each=4), "b")
+    decision = Gate().judge(predicted(0, 0, each=4), predicted(4, 4, each=4), "b")
     assert decision.action == "waiting" and "needs 10" in decision.reason
     assert "1.000 against the champion's 0.000" in decision.reason
 
 
 def test_patients_of_one_class_settle_nothing():
-    only = answers(50, 50).take(np.arange(100))
+    only = predicted(50, 50).take(np.arange(100))
     assert "one class" in Gate().judge(only, only, "b").reason
 
 
@@ -55,7 +55,7 @@ def test_patients_of_one_class_settle_nothing():
     ],
 )
 def test_a_first_version_is_set_against_chance(right, each, doubt):
-    found = Gate().doubt_about_chance(answers(*right, each=each))
+    found = Gate().doubt_about_chance(predicted(*right, each=each))
     assert found is None if doubt is None else doubt in found
 
 
@@ -66,7 +66,7 @@ def test_of_40_patients_a_challenger_that_is_no_better_seldom_wins(setting):
 
 
 def test_a_mean_over_one_class_is_undefined():
-    scores = score(answers(100, 100).take(np.arange(100, 200)), "b")
+    scores = score(predicted(100, 100).take(np.arange(100, 200)), "b")
     assert scores.metrics["balanced_accuracy"] is scores.intervals["balanced_accuracy"] is None
     assert scores.metrics["macro_f1"] is scores.metrics["specificity"] is None
     assert scores.metrics["sensitivity"] == scores.metrics["accuracy"] == 1

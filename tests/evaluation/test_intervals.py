@@ -11,25 +11,26 @@ from fce_core.evaluation.scores import score
 from fce_core.evaluation.tallies import Tallies
 from tests.making import predictions
 
-# A model's skill on a patient (mean, deviation), and the share of patients on whom it fails.
+# A model's skill on a patient (mean, std), and the fraction of patients on whom it fails.
 WORLDS = {"patients differ": (2, 2, 0), "a few fail outright": (5, 0.5, 0.12)}
 MIXES = {2: [0.35, 0.65], 4: [0.15, 0.15, 0.3, 0.4]}
 
 
 def simulate(rng, patients, classes, world):
-    """Two models' answers for patients with 1 to 100 images each."""
-    mean, deviation, failing = WORLDS[world]
+    """Two models' predictions for patients with 1 to 100 images each."""
+    mean, std, failing = WORLDS[world]
     owners = np.repeat(
         np.arange(patients), rng.lognormal(2, 0.8, patients).astype(int).clip(1, 100)
     )
     targets = rng.choice(classes, patients, p=MIXES[classes])[owners]
-    skill = rng.normal(mean, deviation, patients)
+    skill = rng.normal(mean, std, patients)
     for model in range(2):
-        own = np.where(
+        ability = np.where(
             rng.random(patients) < failing, -4, skill + model * rng.normal(0.5, 1, patients)
         )
         odds = np.exp(
-            rng.normal(size=(len(owners), classes)) + own[owners, None] * np.eye(classes)[targets]
+            rng.normal(size=(len(owners), classes))
+            + ability[owners, None] * np.eye(classes)[targets]
         )
         yield Tallies(predictions(targets, odds / odds.sum(axis=1, keepdims=True), owners))
 
@@ -56,7 +57,7 @@ def test_intervals_cover_the_truth_wherever_they_are_shown(world, classes, patie
     coverage = {name: np.mean(hits) for name, hits in covered.items() if len(hits) >= 40}
     print(f"lowest coverage {min(coverage.values()):.3f}, of {min(coverage, key=coverage.get)}")
     assert "balanced_accuracy" in coverage
-    assert {name: share for name, share in coverage.items() if share < 0.92} == {}
+    assert {name: fraction for name, fraction in coverage.items() if fraction < 0.92} == {}
 
 
 def test_with_one_image_a_patient_it_is_clopper_pearson():
@@ -67,8 +68,8 @@ def test_with_one_image_a_patient_it_is_clopper_pearson():
 
 def test_more_images_of_the_same_patients_do_not_narrow_it():
     def interval(each):
-        targets, answers = np.repeat([0, 1] * 5, each), np.repeat([0, 1] * 4 + [1, 0], each)
-        found = predictions(targets, np.eye(2)[answers], np.repeat(range(10), each))
+        targets, predicted = np.repeat([0, 1] * 5, each), np.repeat([0, 1] * 4 + [1, 0], each)
+        found = predictions(targets, np.eye(2)[predicted], np.repeat(range(10), each))
         return score(found, "b").intervals["balanced_accuracy"]
 
     assert interval(50) == pytest.approx(interval(1))
@@ -82,7 +83,7 @@ def test_too_few_patients_get_no_interval():
     assert one_benign["specificity"] is one_benign["balanced_accuracy"] is None
 
 
-def answers(wrong, patients=60):
+def predicted(wrong, patients=60):
     targets = np.arange(patients) % 2
     return predictions(
         targets, np.eye(2)[np.where(np.arange(patients) < wrong, 1 - targets, targets)]
@@ -94,25 +95,25 @@ def compared(first, second, protocols=("patient", "patient")):
 
 
 def test_a_clear_difference_is_found_in_either_order():
-    better = compared(answers(24), answers(2))
+    better = compared(predicted(24), predicted(2))
     assert better.verdict == "better" and len(better.disagreements) == 22
     assert better.differences["balanced_accuracy"].value == pytest.approx(22 / 60)
-    assert compared(answers(2), answers(24)).verdict == "worse"
+    assert compared(predicted(2), predicted(24)).verdict == "worse"
 
 
 def test_a_small_difference_cannot_be_told():
-    assert "The data cannot tell A and B apart" in compared(answers(6), answers(4)).summary
+    assert "The data cannot tell A and B apart" in compared(predicted(6), predicted(4)).summary
 
 
 def test_runs_are_paired_by_image_not_by_position():
-    shuffled = answers(6).take(np.random.default_rng(0).permutation(60)[:40])
-    pairing = compared(answers(6), shuffled)
+    shuffled = predicted(6).take(np.random.default_rng(0).permutation(60)[:40])
+    pairing = compared(predicted(6), shuffled)
     assert (pairing.images, pairing.disagreements) == (40, [])
     assert "different test sets" in pairing.summary
 
 
 def test_runs_without_a_shared_test_set_are_not_ranked():
-    halves = (answers(0).take(rows) for rows in np.split(np.arange(60), 2))
-    for pairing in (compared(*halves), compared(answers(0), answers(30), ("patient", "image"))):
+    halves = (predicted(0).take(rows) for rows in np.split(np.arange(60), 2))
+    for pairing in (compared(*halves), compared(predicted(0), predicted(30), ("patient", "image"))):
         assert pairing.verdict == "not_comparable" and "share no test set" in pairing.summary
         assert not pairing.differences

@@ -22,23 +22,23 @@ def random_predictions(seed, classes, images=80):
 
 
 def by_scikit_learn(found, weights=None):
-    y, answers, classes = found.targets, found.predicted, range(len(found.classes))
+    y, predicted, classes = found.targets, found.predicted, range(len(found.classes))
     options = {"sample_weight": weights}
     precision, recall, f1, support = sk.precision_recall_fscore_support(
-        y, answers, zero_division=np.nan, **options
+        y, predicted, zero_division=np.nan, **options
     )
     by_class = {
         "precision": precision,
         "sensitivity": recall,
         "f1": f1,
-        "jaccard": sk.jaccard_score(y, answers, average=None, **options),
-        "specificity": [sk.recall_score(y != c, answers != c, **options) for c in classes],
+        "jaccard": sk.jaccard_score(y, predicted, average=None, **options),
+        "specificity": [sk.recall_score(y != c, predicted != c, **options) for c in classes],
         "auc": [sk.roc_auc_score(y == c, found.probabilities[:, c], **options) for c in classes],
     }
     expected = {
-        "accuracy": sk.accuracy_score(y, answers, **options),
-        "balanced_accuracy": sk.balanced_accuracy_score(y, answers, **options),
-        "mcc": sk.matthews_corrcoef(y, answers, **options),
+        "accuracy": sk.accuracy_score(y, predicted, **options),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, predicted, **options),
+        "mcc": sk.matthews_corrcoef(y, predicted, **options),
     }
     for name, values in by_class.items():
         known = np.ma.masked_invalid(values)
@@ -56,16 +56,18 @@ def test_every_metric_equals_scikit_learns(seed, classes):
     assert plain.confusion == sk.confusion_matrix(found.targets, found.predicted).tolist()
     for name, values in by_class.items():
         values = [None if np.isnan(value) else value for value in values]
-        assert [own.metrics[name] for own in plain.per_class.values()] == pytest.approx(values)
+        assert [scores.metrics[name] for scores in plain.per_class.values()] == pytest.approx(
+            values
+        )
         assert with_positive.metrics[name] == pytest.approx(values[1])
         assert plain.metrics[name] == pytest.approx(expected[f"macro_{name}"])
 
 
 def test_pooling_many_patients_changes_no_score():
     found = random_predictions(0, 3, 900)
-    each_its_own = predictions(found.targets, found.probabilities)
+    one_image_each = predictions(found.targets, found.probabilities)
     expected, _ = by_scikit_learn(found)
-    actual = score(each_its_own, None).metrics
+    actual = score(one_image_each, None).metrics
     assert {name: actual[name] for name in expected} == pytest.approx(expected)
 
 
@@ -79,7 +81,7 @@ def test_weighing_a_patient_is_weighing_its_images():
 
 
 def test_calibration_error_by_hand():
-    # Two answers at 0.95 with one right, one at 0.65 that is right, and one at 1 that is right.
+    # Two predictions at 0.95 with one right, and one each at 0.65 and at 1 that are right.
     found = predictions([0, 1, 1, 0], [[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [1, 0]])
     expected = 3 / 4 * abs(2 / 3 - 2.9 / 3) + 1 / 4 * 0.35
     assert score(found, None).metrics["calibration_error"] == pytest.approx(expected, abs=1e-6)
@@ -88,7 +90,7 @@ def test_calibration_error_by_hand():
 def test_patient_scores_by_hand():
     a, b, just_a = [0.9, 0.1], [0.1, 0.9], [0.6, 0.4]
     # Patient 0 has 3 of 4 right. Patient 1 has both classes, with 1 of 1 and 0 of 2 right.
-    # Patient 2's vote is tied, and goes to b, the surer answer.
+    # Patient 2's vote is tied, and goes to b, the surer prediction.
     found = predictions(
         [0, 0, 0, 0, 0, 1, 1, 1, 1], [a, a, a, b, a, a, a, just_a, b], [0, 0, 0, 0, 1, 1, 1, 2, 2]
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fce_core.evaluation.predictions import SERVED
-from fce_core.storage import runs
+from fce_core.storage import keys
 from fce_core.storage.datasets import is_whole, list_preparations
 from fce_core.storage.store import open_store
 from tests.making import TINY
@@ -53,7 +53,7 @@ def test_a_killed_prepare_leaves_no_dataset_and_gc_clears_its_files(fce, store, 
     [
         ("embedded", STEP, 15, 3),
         ("embedded", "torch.serialization._open_zipfile_writer_buffer.__exit__", 3, 3),
-        ("embedded", "fce_core.pipeline.hybrids.save_head", 3, 5),
+        ("embedded", "fce_core.inference.formats.version_2.put_estimator", 3, 5),
         ("service", "minio.Minio._complete_multipart_upload", 3, 3),
     ],
     ids=["training", "checkpoint", "heads", "upload"],
@@ -82,7 +82,7 @@ def test_a_killed_study_goes_on_and_survives_a_damaged_checkpoint(fce, store, dr
     killed(STEP, 18 + 9, "study", study, drawn)
     broken, done = fce("runs", "--json").json["runs"]
     assert (broken["status"], done["status"]) == ("interrupted", "finished")
-    checkpoint = store.artifacts.path(runs.run_key(broken["run"], "checkpoint-1.pt"))
+    checkpoint = store.artifacts.path(keys.run_key(broken["run"], "checkpoint-1.pt"))
     checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
 
     again = fce("study", study, drawn, "--json")

@@ -10,9 +10,11 @@ from contextvars import Context
 import pytest
 from sqlalchemy import text
 
+from fce_core.data.signature import signature
+from fce_core.data.sources import SourceOptions
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.summaries import summarise
-from fce_core.storage import activity, cleaning, database, datasets, requests, runs
+from fce_core.storage import activity, cleaning, database, datasets, keys, requests, runs
 from fce_core.storage.locks import Busy, LockLost
 from fce_core.storage.store import open_store
 from tests.faults.test_kills import killed
@@ -34,7 +36,7 @@ def store(environment):
     "function",
     [
         "flows.following.show_link",  # while it is queued
-        "fce_core.pipeline.hybrids.fit_hybrids",  # between training and the heads
+        "fce_core.pipeline.heads.fit_heads",  # between embedding and the heads
         "fce_core.storage.registry.register",  # scored, and not yet registered
     ],
 )
@@ -52,9 +54,9 @@ def test_a_queued_run_lives_and_cannot_be_deleted_while_its_request_does(store, 
         run = started(store, drawn, owner="mine")
         assert summarise(store, run).status == "queued"
         with pytest.raises(Busy):
-            cleaning.delete_run(store, runs.find_run(store, "latest"))
+            cleaning.delete_run(store, run)
     assert summarise(store, run).status == "interrupted"
-    cleaning.delete_run(store, runs.find_run(store, run))
+    cleaning.delete_run(store, run)
 
 
 def cut_off_locks(store):
@@ -72,15 +74,16 @@ def test_a_worker_whose_lock_was_taken_over_writes_nothing_more(store, drawn):
         with ThreadPoolExecutor() as other:  # which finishes, and lets go of the lock again
             other.submit(Context().run, finish, store, run).result()
         for write in (
-            lambda: store.artifacts.write(runs.run_key(run, key), b"{}"),
-            lambda: store.artifacts.delete(runs.manifest_key(run)),
+            lambda: store.artifacts.write(keys.run_key(run, key), b"{}"),
+            lambda: store.artifacts.delete(keys.bundle_manifest_key(run)),
         ):
             with pytest.raises(LockLost):
                 write()
         runs.update_run(store, run, head="stale")
     after = summarise(store, run)
     assert (after.status, after.head, after.error) == ("finished", "network", None)
-    assert runs.has_model(store, run) and not store.artifacts.exists(runs.run_key(run, key))
+    assert store.artifacts.exists(keys.bundle_manifest_key(run))
+    assert not store.artifacts.exists(keys.run_key(run, key))
 
 
 @only_service
@@ -103,11 +106,15 @@ def test_prepare_outlasts_a_restart_of_postgres(store, servers, shared_data):
             threading.Event().wait(3)
         _, errors = process.communicate(timeout=300)
     assert process.returncode == 0 and "Traceback" not in errors, errors
-    assert datasets.find_preparation(store, "idc-sample").audit["images"] > 7000
+    assert datasets.find_preparation(store, "idc-sample").audit.images > 7000
 
 
 def test_preparing_again_repairs_damaged_copies(store, environment, drawn, tmp_path):
     source = shutil.copytree(drawn, tmp_path / "lab")
+
+    def is_signed():
+        return datasets.preparation_signed(store, signature(source, SourceOptions()) or "")
+
     for _ in range(2):  # as it is first read, and as it is once it is known to be unchanged
         version = prepare(store, str(source)).dataset_id
         key = min(store.artifacts.sizes("images/"))
@@ -118,4 +125,4 @@ def test_preparing_again_repairs_damaged_copies(store, environment, drawn, tmp_p
 
         assert prepare(store, str(source)).dataset_id == version
         assert store.artifacts.is_intact(key) and store.artifacts.path(key).read_bytes() == right
-        until(lambda: prepare(store, str(source)).signature)
+        until(lambda: prepare(store, str(source)) and is_signed())

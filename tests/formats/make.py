@@ -13,7 +13,7 @@ from sqlalchemy import update
 
 from fce_core import load_model
 from fce_core.data.synthetic import draw_dataset
-from fce_core.inference.bundle import FORMAT_VERSION
+from fce_core.inference.formats import FORMAT_VERSION
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.report import write_report
 from fce_core.pipeline.studies import record_study

@@ -12,7 +12,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, insert, select
 
 from fce_core import load_model
-from fce_core.inference.bundle import FORMAT_VERSION
+from fce_core.inference.formats import FORMAT_VERSION
 from fce_core.runtime.settings import read_settings
 from fce_core.storage import database
 from fce_core.storage.datasets import find_preparation
@@ -33,7 +33,7 @@ def test_the_bundle_answers_as_it_did(old):
     (bundle,) = old.glob("store/artifacts/runs/*/bundle")
     model = load_model(bundle)
     for head, expected in json.loads((old / "expected.json").read_text())["answers"].items():
-        answer = model.explain(old / "image.png", head).answer
+        answer = model.explain(old / "image.png", head).prediction
         assert answer.probabilities == pytest.approx(expected, abs=1e-3), head
 
 
@@ -59,6 +59,46 @@ def test_the_store_opens_and_goes_on(fce, old, how, monkeypatch):
     assert "against the champion's" in refitted["registry"]
 
 
+only_format_1 = pytest.mark.parametrize("old", [1], indirect=True)
+
+
+def test_an_export_is_of_the_present_format_and_answers_as_it_did(fce, old, tmp_path):
+    (bundle,) = old.glob("store/artifacts/runs/*/bundle")
+    out = tmp_path / "out"
+    assert fce("export", bundle, "--out", out, "--json").json["onnx"]
+    assert json.loads((out / "bundle.json").read_text())["format_version"] == FORMAT_VERSION
+    for head, expected in json.loads((old / "expected.json").read_text())["answers"].items():
+        (prediction,) = load_model(out).predict(old / "image.png", head)
+        assert prediction.probabilities == pytest.approx(expected, abs=1e-3), head
+
+
+@only_format_1
+def test_a_run_that_was_trained_and_had_no_heads_yet_is_finished_without_training(
+    fce, old, monkeypatch
+):
+    with closing(sqlite3.connect(old / "store/fce.db")) as connection, connection:
+        for table in ("scores", "evaluations", "model_events", "model_versions"):
+            connection.execute(f"DELETE FROM {table}")
+        connection.execute(
+            "UPDATE runs SET status='trained', head_reason='no hybrid head is fitted yet'"
+        )
+    monkeypatch.setenv("FCE_HOME", str(old / "store"))
+    assert fce("gc").code == 0
+    resumed = fce("resume", "--json")
+    expected = json.loads((old / "expected.json").read_text())["metrics"]
+    assert "Epoch" not in resumed.err and len(resumed.json["evaluation"]["heads"]) == 7
+    assert resumed.json["metrics"]["accuracy"] == expected["accuracy"]
+    assert fce("gc").code == 0 and load_model().predict(old / "image.png")[0].label
+
+
+def test_a_field_that_a_stored_run_lacks_does_not_make_it_another_run(fce, old, monkeypatch):
+    with closing(sqlite3.connect(old / "store/fce.db")) as connection, connection:
+        connection.execute("UPDATE runs SET recipe = json_remove(recipe, '$.grid_search')")
+    monkeypatch.setenv("FCE_HOME", str(old / "store"))
+    assert "Nothing to train" in fce("retrain", "--data", "lab").err
+
+
+@only_format_1
 def test_a_stored_mean_over_one_class_becomes_undefined(fce, old, monkeypatch):
     with closing(sqlite3.connect(old / "store/fce.db")) as connection:
         (stored,) = connection.execute("SELECT details FROM evaluations").fetchone()
@@ -72,6 +112,7 @@ def test_a_stored_mean_over_one_class_becomes_undefined(fce, old, monkeypatch):
         assert after[site]["metrics"]["accuracy"] == scores["metrics"]["accuracy"]
 
 
+@only_format_1
 @pytest.mark.parametrize("environment", ["service"], indirect=True)
 def test_a_postgres_database_of_the_first_schema_is_migrated_in_place(environment, old):
     stored = database.open_sqlite(old / "store/fce.db")

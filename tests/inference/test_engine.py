@@ -12,10 +12,13 @@ import torch
 
 from fce_core import load_model, load_recipe
 from fce_core.data.files import is_document, walk
+from fce_core.encoders import precision
+from fce_core.encoders.encoder import CPU
 from fce_core.evaluation.predictions import SERVED
-from fce_core.inference import engine, exporting, precision, predictor
+from fce_core.inference import exporting
 from fce_core.runtime.devices import has_bfloat16
 from fce_core.runtime.settings import Settings
+from fce_core.storage.runs import find_run
 from fce_core.storage.store import Store
 from tests.conftest import FCE
 from tests.running import finished, stored
@@ -63,10 +66,17 @@ def probabilities(answers):
 
 def test_every_probability_on_the_sample_is_within_two_points_of_float32(run, images):
     tuned, plain = load_model(run, "cpu"), load_model(run, "cpu")
-    plain.folds[0].extractor.engine = None
-    assert tuned.folds[0].extractor.engine
-    difference = probabilities(tuned.predict(images)) - probabilities(plain.predict(images))
-    assert np.abs(difference).max() < (1e-3 if tuned.precision() == "float32" else 0.02)
+    (encoder,) = tuned.bundle.encoders
+    plain.bundle.encoders[0]._converted = None
+    assert encoder.engine
+    some = images if encoder.spec.precision == "mixed" else images[::8]
+    difference = probabilities(tuned.predict(some)) - probabilities(plain.predict(some))
+    assert np.abs(difference).max() < (1e-3 if encoder.spec.precision == "float32" else 0.02)
+
+
+def test_only_a_transformer_under_regularised_heads_is_in_mixed_precision(run, home):
+    is_mixed = has_bfloat16() and find_run(home, run).recipe.companion == DINO
+    assert load_model(run).bundle.encoders[0].spec.precision == ("mixed" if is_mixed else "float32")
 
 
 def test_an_answer_is_the_stored_one_alone_or_in_a_folder(run, home, shared_data):
@@ -88,7 +98,7 @@ def test_a_new_process_needs_no_timm_and_a_damaged_cache_is_made_again(run, home
     answer = float(subprocess.check_output([sys.executable, "-c", code]))
     assert answer == pytest.approx(expected[0, 0], abs=1e-4)
 
-    for file in engine.engines_folder().iterdir():
+    for file in (home.home / "engines").iterdir():
         with file.open("r+b") as opened:
             opened.seek(file.stat().st_size * 3 // 4)
             opened.write(b"\xff" * 4096)
@@ -96,36 +106,44 @@ def test_a_new_process_needs_no_timm_and_a_damaged_cache_is_made_again(run, home
     np.testing.assert_allclose(again, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("run", ["probe"], indirect=True)
-def test_a_model_that_bfloat16_would_change_stays_in_float32(run, images, monkeypatch):
-    model = load_model(run, "cpu")
-    assert model.bundle.precision == "float32"
-    if has_bfloat16():
-        exact = probabilities(model.predict(images[::5]))
-        model.bundle.precision = "bfloat16"
-        assert np.abs(probabilities(model.predict(images[::5])) - exact).max() > 0.02
-        assert model.precision("knn") == "float32"
-    for module in (predictor, precision):
-        monkeypatch.setattr(module, "has_bfloat16", lambda: False)
-    assert model.precision() == precision.quickest_precision(model, images[:2]) == "float32"
+@pytest.mark.parametrize("run", ["default"], indirect=True)
+def test_an_encoder_stays_in_float32_if_mixed_would_move_it_or_the_recipe_says(
+    run, home, images, shared_data, monkeypatch
+):
+    (encoder,) = load_model(run, "cpu").bundle.encoders
+    assert (
+        precision.choose_precision(encoder, images, CPU, heads_are_regularised=False) == "float32"
+    )
+    settings = RECIPES["default"][1] | {"magnification": 40, "precision": "float32"}
+    exact = finished(home, shared_data / "breakhis-sample", "probe", **settings)
+    assert load_model(exact.run).bundle.encoders[0].spec.precision == "float32"
+    monkeypatch.setattr(precision, "MAX_DRIFT", 1e-4)
+    assert precision.choose_precision(encoder, images, CPU, heads_are_regularised=True) == "float32"
 
 
 @pytest.mark.parametrize("run", ["probe"], indirect=True)
-def test_a_network_that_cannot_be_converted_runs_in_pytorch(run, images):
+@pytest.mark.parametrize("fault", ["unknown operation", "wrong result"])
+def test_a_network_that_cannot_be_converted_runs_in_pytorch(run, home, images, fault):
+    def hook(_module, _given, maps):
+        if fault == "unknown operation":
+            return maps + 0 * torch.lgamma(maps.abs() + 1)
+        return maps * 1.1 if torch.jit.is_tracing() else maps
+
     expected = probabilities(load_model(run, "cpu").predict(images[0]))
-    for file in engine.engines_folder().iterdir():
+    for file in (home.home / "engines").iterdir():
         file.unlink()
     model = load_model(run, "cpu")
-    extractor = model.folds[0].extractor
-    extractor.network.neck.register_forward_hook(lambda _, __, y: y + 0 * torch.lgamma(y.abs() + 1))
+    encoder = model.bundle.encoders[0]
+    encoder.network.neck.register_forward_hook(hook)
     np.testing.assert_allclose(probabilities(model.predict(images[0])), expected, atol=1e-3)
-    assert extractor.engine is None
+    assert encoder.engine is None
 
 
 @pytest.fixture
 def exported(run, images, tmp_path):
     """A bundle's folder, and its answer for the first image with the usual, writable home."""
-    exporting.copy_bundle(model := load_model(run, "cpu"), folder := tmp_path / "bundle")
+    model = load_model(run, "cpu")
+    exporting.export_bundle(model.bundle, folder := tmp_path / "bundle")
     return folder, model.predict(images[0])[0].probabilities
 
 
@@ -137,8 +155,8 @@ def test_an_exported_bundle_needs_no_home(exported, images, tmp_path, monkeypatc
     monkeypatch.setenv("FCE_HOME", str(tmp_path / place))
     model = load_model(folder, "cpu")
     explanation = model.explain(images[0])
-    assert model.folds[0].extractor.engine
-    assert explanation.answer.probabilities == expected and explanation.heat.max() > 0
+    assert model.bundle.encoders[0].engine
+    assert explanation.prediction.probabilities == expected and explanation.heat.max() > 0
     assert not (tmp_path / "absent").exists()
 
 

@@ -97,7 +97,7 @@ def test_the_hottest_third_of_a_real_image_supports_the_answer_more_than_the_col
             head,
         )
         if hot.label and cold.label:
-            label = explanation.answer.label
+            label = explanation.prediction.label
             gains.append(hot.probabilities[label] - cold.probabilities[label])
     assert len(gains) > 8 and np.mean(gains) > 0.02
 

@@ -124,7 +124,7 @@ def test_a_git_url_gives_the_demo_a_prediction_a_study_and_the_service(install, 
 
         frozen = "--set", "epochs=0", "--set", "head=lda"
         assert fce("run", drawn, *tiny, *frozen, "--workers", "--json")["model"] == "drawn@1"
-        assert "Fitting hybrid heads" in (site.home / "services.log").read_text()
+        assert "Fitting heads" in (site.home / "services.log").read_text()
         assert httpx.post(f"{prefect}/api/flows/", json={"name": "by a page"}).status_code == 403
         assert httpx.get(f"{prefect}/api/health", headers={"Host": "a.example"}).status_code == 400
     assert "No Prefect server is running" in fce("deploy")

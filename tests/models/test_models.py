@@ -95,7 +95,7 @@ def test_light_ela_fits_in_six_million_parameters_and_starts_as_plain_b0():
     light = create_model("fce_efficientnet_b0", attention="light_ela", keep_se=True).eval()
     assert sum(p.numel() for p in light.parameters()) < 6e6
     images = torch.randn(2, 3, 64, 64)
-    torch.testing.assert_close(light.features(images), plain.features(images))
+    torch.testing.assert_close(light.embed(images), plain.embed(images))
 
 
 def saved(state, folder):
@@ -103,13 +103,13 @@ def saved(state, folder):
     return file
 
 
-def test_a_hub_model_takes_a_local_file_as_backbone_and_as_companion(tmp_path):
+def test_a_hub_model_takes_a_local_file_as_backbone_and_as_second_encoder(tmp_path):
     state = timm.create_model("resnet18", num_classes=5).state_dict()
     architecture = describe("hf-hub:timm/resnet18.a1_in1k", 0)
-    architecture.companion = describe("hf-hub:timm/resnet18.a1_in1k", 0)
+    architecture.second_encoder = describe("hf-hub:timm/resnet18.a1_in1k", 0)
     file = saved(state, tmp_path)
     network = build(architecture, True, file, file)
-    for backbone in (network.backbone, network.companion.backbone):
+    for backbone in (network.backbone, network.second_encoder.backbone):
         assert all(value.equal(state[key]) for key, value in backbone.state_dict().items())
 
 

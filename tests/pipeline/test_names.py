@@ -73,7 +73,7 @@ def test_other_classes_get_their_own_model_and_their_own_split(fce, store, tmp_p
     sheet = edit_sheet(lab, grade, "grade.csv")
     second = fce("run", lab, "--labels", sheet, *frozen, "--json").json
     assert (second["model"], second["decision"]) == ("lab-grade@1", "promoted")
-    assert not any("earlier sides" in note for note in second["split_notes"])
+    assert not any("earlier subsets" in note for note in second["split_notes"])
     assert fce("run", "lab", *frozen, "--seed", "1", "--json").json["model"] == "lab-grade@2"
     assert "A model is one outcome" in fce("run", "lab", *frozen, "--model", "lab").err
     assert fce("retrain", "lab", "--json").json["run"] == first.run

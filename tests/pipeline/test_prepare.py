@@ -27,12 +27,12 @@ def decodes(monkeypatch):
 
 
 def problems(preparation):
-    return {(p["kind"], p["path"]) for p in preparation.audit["problems"]}
+    return {(p["kind"], p["path"]) for p in preparation.audit.model_dump()["problems"]}
 
 
 def test_the_samples_audit(store, shared_data):
     found = prepare(store, str(shared_data / "breakhis-sample"))
-    audit = found.audit
+    audit = found.audit.model_dump()
     assert (audit["images"], audit["patients"]) == (658, 40)
     assert audit["classes"] == {"benign": 346, "malignant": 312}
     assert audit["magnifications"] == {"40": 194, "100": 437, "200": 6, "400": 21}

@@ -35,11 +35,11 @@ def test_retrain_repeats_the_champion_and_says_so(fce, store, lab):
 
     done = fce("retrain", "lab", "--json")
     name = "probe (model=test_efficientnet, pretrained=false)"
-    assert done.json["recipe"] == champion.recipe.model_dump() | {"name": name}
+    assert done.json["recipe"] == champion.recipe.in_effect() | {"name": name}
     assert done.json["model"] == "lab@3"
     assert f"the recipe {name} on {lab} as it is now" in done.err and "lab@1" in done.err
     assert "on 24 held-out patients" in done.json["registry"]
-    assert Gate(**runs.find_run(store, "lab@3").gate) == Gate(confidence=0.95)
+    assert runs.find_run(store, "lab@3").gate == Gate(confidence=0.95)
 
 
 def test_unchanged_data_makes_no_twin_of_any_version(fce, store, lab):
@@ -61,7 +61,7 @@ def test_unchanged_data_makes_no_twin_of_any_version(fce, store, lab):
 def test_a_double_click_starts_one_run_and_a_watch_leaves_a_cancelled_one(store, lab):
     finished(store, lab, "probe", **FROZEN)
     champion, grown = retrain.find_champion(store, None), prepare(store, str(draw_lab(lab, 22)))
-    recipe = Recipe(**runs.find_run(store, champion.run).recipe)
+    recipe = runs.find_run(store, champion.run).recipe
 
     def ask(owner, **options):
         return retrain.start_retraining(store, champion, grown, recipe, Gate(), owner, **options)
@@ -160,8 +160,8 @@ def test_refitting_the_champion_makes_a_new_version_and_changes_nothing(fce, sto
 
     expected = load_model("lab@2").predict(tissue())
     registry.promote(store, "lab", 2, "by hand")
-    cleaning.delete_run(store, runs.find_run(store, champion.run))
-    shutil.rmtree(store.home / "artifacts" / "features")
+    cleaning.delete_run(store, champion.run)
+    shutil.rmtree(store.home / "artifacts" / "embeddings")
     assert load_model().predict(tissue()) == expected
 
 
@@ -172,7 +172,7 @@ def test_an_interrupted_refit_leaves_the_champion_in_service(fce, store, lab, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("fce_core.pipeline.hybrids.fit_heads", interrupt)
+        patch.setattr("fce_core.pipeline.heads.fit_on_frozen", interrupt)
         assert fce("fit-hybrids", champion, "--grid-search").code != 0
     refit, first = fce("runs", "--json").json["runs"]
     assert (refit["status"], first["status"]) == ("interrupted", "finished")

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,17 +11,17 @@ from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
 from fce_core import FceError, load_model
-from fce_core.data.preprocessing import Preprocessing
 from fce_core.data.sources import SourceOptions
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.predictions import SERVED
+from fce_core.inference.exporting import export_bundle
 from fce_core.models.network import Network
+from fce_core.pipeline.encoders import make_encoders
 from fce_core.pipeline.external import evaluate_on
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.summaries import summarise
-from fce_core.pipeline.train import train
 from fce_core.runtime.digests import file_digest
-from fce_core.storage import runs
+from fce_core.storage import keys, runs
 from fce_core.storage.splits import load_split
 from fce_core.training.loop import Trainer
 from tests.making import tissue
@@ -42,9 +41,9 @@ def test_augmentation_reaches_training_batches_and_no_others(store, drawn, monke
         lambda self, images: inputs[self.training].extend(images.clone()) or forward(self, images),
     )
     run = finished(store, drawn, recipe, whole_field=False)
-    preprocessing: Preprocessing = load_model(run.run).bundle.members[0].preprocessing
-    (canvases,) = preprocessing.canvas.read(sorted(drawn.glob("*.png")), 999)
-    plain = preprocessing(canvases, torch.device("cpu")).flatten(1)
+    transform = load_model(run.run).bundle.encoders[0].spec.transform
+    (pixels,) = transform.size.read(sorted(drawn.glob("*.png")), 999)
+    plain = transform(pixels, torch.device("cpu")).flatten(1)
 
     def distances(images):
         images = torch.stack([image for image in images if image.any()])  # not the size probe
@@ -93,11 +92,9 @@ def test_the_test_split_tunes_nothing(store, drawn, tmp_path):
             rows.append(f"{image.name},{label},{patient},{'test' if tested else 'train'}")
         (root / "labels.csv").write_text("\n".join(rows))
         model = load_model(finished(store, root, stain="reinhard").run)
-        member = model.bundle.members[0]
+        (fold,) = model.bundle.folds
         answers = [table(model.predict(tissue(), head)) for head in model.heads]
-        models.append(
-            (member.weights, member.preprocessing, member.head, member.temperatures, answers)
-        )
+        models.append((fold.encoder.spec, fold.served, fold.head().temperature, answers))
     assert models[0] == models[1]
 
 
@@ -156,7 +153,7 @@ def test_an_interrupted_run_resumes_to_the_same_probabilities(store, drawn, monk
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "_epoch", interrupted)
-        train(store, run)
+        make_encoders(store, run)
     stopped = summarise(store, run)
     assert (stopped.status, len(stopped.history)) == ("interrupted", 2)
     assert finish(store, run).history[:2] == stopped.history
@@ -164,13 +161,13 @@ def test_an_interrupted_run_resumes_to_the_same_probabilities(store, drawn, monk
         stored(store, run)[SERVED].probabilities
         == stored(store, unbroken.run)[SERVED].probabilities
     ).all()
-    assert not store.artifacts.exists(runs.run_key(run, "checkpoint-1.pt"))
+    assert not store.artifacts.exists(keys.run_key(run, "checkpoint-1.pt"))
 
 
 def test_a_failure_is_recorded_and_leaves_no_model(store, drawn):
     run = started(store, drawn, lr=1e30, optimizer="sgd")
     with pytest.raises(FceError):
-        train(store, run)
+        make_encoders(store, run)
     summary = summarise(store, run)
     assert summary.status == "failed" and "NaN" in summary.error and summary.metrics == {}
     with pytest.raises(FceError, match="has no model"):
@@ -198,7 +195,8 @@ def test_another_dataset_is_scored_without_what_the_model_saw(store, drawn, tmp_
 
 @pytest.fixture
 def bundle(store, drawn, tmp_path):
-    return Path(shutil.copytree(finished(store, drawn, epochs=1).bundle, tmp_path / "copy"))
+    export_bundle(load_model(finished(store, drawn, epochs=1).run).bundle, tmp_path / "copy")
+    return tmp_path / "copy"
 
 
 def test_a_bundle_predicts_any_input_and_one_bad_file_stops_nothing(bundle, tmp_path):
@@ -219,12 +217,12 @@ def test_a_bundle_predicts_any_input_and_one_bad_file_stops_nothing(bundle, tmp_
 
 
 def test_a_newer_or_damaged_bundle_is_refused(bundle):
-    weights = bundle / load_model(bundle).bundle.members[0].weights
+    weights = load_model(bundle).bundle.encoders[0].weights_file()
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
     with pytest.raises(FceError, match="missing or damaged"):
         load_model(bundle).predict(tissue())
-    (bundle / "bundle.json").write_text('{"format_version": 2}')
-    with pytest.raises(FceError, match=r"format version 2.*Upgrade"):
+    (bundle / "bundle.json").write_text('{"format_version": 3}')
+    with pytest.raises(FceError, match=r"format version 3.*Upgrade"):
         load_model(bundle)
 
 
@@ -232,15 +230,7 @@ def test_a_head_that_holds_code_is_not_loaded(bundle):
     skops.io.dump(FunctionTransformer(print), file := bundle / "new.skops")
     file = file.rename(file.with_stem(file_digest(file)))
     manifest = json.loads((bundle / "bundle.json").read_text())
-    manifest["members"][0]["heads"]["svm"] = file.name
+    manifest["folds"][0]["heads"]["svm"]["classifier"] = file.name
     (bundle / "bundle.json").write_text(json.dumps(manifest))
-    with pytest.raises(FceError, match="more than a hybrid head"):
+    with pytest.raises(FceError, match="more than a head"):
         load_model(bundle).predict(tissue(), "svm")
-
-
-def test_the_same_weights_with_and_without_stages_do_not_share_features(store, drawn):
-    options = {"model": "test_efficientnet", "pretrained": False}
-    both = [finished(store, drawn, "probe", **options, stages=own).run for own in (False, True)]
-    plain, staged = (load_model(run).bundle.members[0] for run in both)
-    assert plain.weights == staged.weights and len(plain.blocks) == 1 < len(staged.blocks)
-    assert all(load_model(run).predict(tissue())[0].label for run in both)

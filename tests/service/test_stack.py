@@ -40,6 +40,7 @@ def test_the_forms_are_typed_and_nothing_is_scheduled(stack):
     form = stack.api.deployment("train")["parameter_openapi_schema"]
     assert "probe" in form["properties"]["recipe"]["anyOf"][0]["enum"]
     assert set(form["definitions"]["Recipe"]["properties"]) == set(type(load_recipe()).model_fields)
+    assert "svm" in form["definitions"]["HeadsSection"]["properties"]["head"]["enum"]
 
 
 def test_retraining_from_the_prefect_ui_gives_a_new_champion(stack, compose):
@@ -143,10 +144,18 @@ def test_two_workers_share_a_study_and_its_folds_and_each_cell_runs_once(stack, 
     assert any("| Folds |" in str(a["data"]) for a in stack.api.artifacts(flow_run))
 
 
+def test_two_workers_share_the_embedding_of_a_frozen_run(stack, frozen):
+    lab = draw_dataset(stack.root / "spread", 50, 10, (72, 48))
+    run = json.loads(stack.fce("run", lab, *frozen, "--workers", "--json").stdout)
+    assert (run["status"], run["embeddings"]) == ("finished", {"computed": 500, "reused": 0})
+    jobs = [job for job in stack.api.flow_runs("embed-part") if job["name"].startswith(run["run"])]
+    assert [job["state_type"] for job in jobs] == ["COMPLETED"] * 2
+
+
 def test_cancelling_stops_training_and_leaves_no_process(stack, drawn):
     flow_run, run = training(stack, drawn, "cancelled", epochs=100_000, processes=2)
     busy = [process for worker in stack.workers for process in descendants(worker)]
-    assert any("fce_core.pipeline.fold" in process.cmdline() for process in busy)
+    assert any("loky.backend.popen_loky_posix" in process.cmdline() for process in busy)
     stack.api.cancel(flow_run)
 
     assert stack.api.ended(flow_run)["type"] == "CANCELLED"

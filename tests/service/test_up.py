@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from fce_core.pipeline.prepare import prepare
+from fce_core.recipes.files import as_recipe
 from fce_core.runtime.settings import Settings
 from fce_core.storage import registry, runs
 from fce_core.storage.listing import list_runs
@@ -73,7 +74,7 @@ def cancel(up, flow_run, run):
 def let_it_end(up, run):
     """Give a stopped run a time cap that it has reached, so that its next epoch is the last."""
     recipe = runs.find_run(up.store, run).recipe
-    runs.update_run(up.store, run, recipe=recipe | {"max_minutes": 1e-6})
+    runs.update_run(up.store, run, recipe=as_recipe(recipe.flat(), {"max_minutes": 1e-6}))
 
 
 def bars(up, flow_run):
@@ -104,7 +105,7 @@ def test_a_run_is_shown_from_its_start_and_retry_continues_it_whatever_is_prepar
     up.api.retry(flow_run)
     assert up.api.ended(flow_run)["type"] == "COMPLETED"
     assert runs_on(up, "first", "second") == [run]
-    recipe = runs.find_run(up.store, "first@champion").recipe
+    recipe = runs.find_run(up.store, "first@champion").recipe.flat()
     assert (recipe["seed"], recipe["loss"], recipe["epochs"]) == (3, "focal_cosine", 9999)
     assert recipe["name"].startswith("fce-paper (")
     assert [own["data"] for own in bars(up, flow_run)].count(100) == 1

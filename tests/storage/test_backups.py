@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from fce_core import FceError, load_model
-from fce_core.pipeline.fold import train_fold
+from fce_core.pipeline.encoders import make_encoder
 from fce_core.pipeline.summaries import summarise
 from fce_core.runtime.settings import Settings
-from fce_core.storage import activity, datasets, registry, runs
+from fce_core.storage import activity, datasets, keys, registry, runs
 from fce_core.storage.backups import back_up, restore
+from fce_core.storage.encoders import load_encoder
 from fce_core.storage.store import Store, open_store
 from tests.making import tissue
 from tests.running import finish, finished, started
@@ -132,7 +133,8 @@ def test_a_backup_names_any_file_that_the_store_has_lost(filled, old_backup, tmp
 @embedded
 def test_a_backup_needs_the_weights_of_an_unfinished_runs_folds(store, drawn, tmp_path):
     run = started(store, drawn, epochs=1, folds=2)
-    key = runs.bundle_key(run, train_fold(store, runs.find_run(store, run), 1).weights)
+    make_encoder(store, runs.find_run(store, run), 1)
+    key = keys.weights_key(load_encoder(store, run, 1).spec.weights)
     assert back_up(store, tmp_path / "first").runs == 1
     store.artifacts.delete(key)
     assert key in refusal(back_up, store, tmp_path / "second")

@@ -6,15 +6,13 @@ import pytest
 from fce_core import FceError, load_model
 from fce_core.data.synthetic import draw_dataset
 from fce_core.evaluation.gate import Gate
-from fce_core.pipeline.evaluate import evaluate_run
 from fce_core.pipeline.prepare import prepare
 from fce_core.pipeline.register import register
-from fce_core.pipeline.train import train
-from fce_core.storage import activity, cleaning, registry, runs
+from fce_core.storage import activity, cleaning, keys, registry, runs
 from fce_core.storage.locks import Busy
 from fce_core.storage.store import Store
 from tests.making import tissue
-from tests.running import finish, finished, started
+from tests.running import finish, finished, score, started
 
 UNTRAINED = {"lr": 1e-12, "epochs": 1}
 
@@ -58,16 +56,17 @@ def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
     needed, answer = set(store.artifacts.sizes()), load_model(kept.run).predict(tissue(), "svm")
     # A larger version shares the first one's images.
     doomed = finished(store, draw_dataset(tmp_path / "drawn", 22, 6, (72, 48)), epochs=1)
-    theirs = {f"{top}/lab/1.png" for top in ("scans", "images", "datasets", "runs", "features")}
+    tops = "scans", "images", "datasets", "runs", "features", "weights", "embeddings"
+    theirs = {f"{top}/lab/1.png" for top in tops}
     for key in theirs:
         store.artifacts.write(key, b"not ours")
 
     with pytest.raises(FceError, match="drawn@champion"):
-        cleaning.delete_run(store, runs.find_run(store, kept.run))
+        cleaning.delete_run(store, kept.run)
     with pytest.raises(FceError, match=f"used by {doomed.run}"):
         cleaning.delete_dataset(store, doomed.dataset)
     assert cleaning.collect(store).files == 0
-    assert cleaning.delete_run(store, runs.find_run(store, doomed.run)).bytes > 0
+    assert cleaning.delete_run(store, doomed.run).bytes > 0
     cleaning.delete_dataset(store, doomed.dataset)
     assert cleaning.collect(store, dry_run=True) == cleaning.collect(store)
 
@@ -80,18 +79,18 @@ def test_deleting_and_collecting_spare_what_is_needed(store, drawn, tmp_path):
 
 def test_heads_that_a_killed_fit_left_are_collected(store, drawn):
     run = finished(store, drawn, epochs=1).run
-    store.artifacts.write(runs.bundle_key(run, f"{'0' * 64}.skops"), b"")
+    store.artifacts.write(keys.bundle_key(run, f"{'0' * 64}.skops"), b"")
     assert cleaning.collect(store).files == 1
     assert all(load_model(run).predict(tissue(), head) for head in load_model(run).heads)
 
 
 def test_work_in_progress_is_spared(store, drawn):
     run = started(store, drawn, epochs=1)
-    store.artifacts.write(pending := runs.run_key(run, "predictions-new.parquet"), b"")
-    with activity.locked(store, run, fold=1), ThreadPoolExecutor() as other:
+    store.artifacts.write(pending := keys.run_key(run, "predictions-0123abcd.parquet"), b"")
+    with activity.locked(store, run, part=1), ThreadPoolExecutor() as other:
         assert other.submit(cleaning.collect, store).result().files == 0
         with pytest.raises(Busy):
-            other.submit(cleaning.delete_run, store, runs.find_run(store, run)).result()
+            other.submit(cleaning.delete_run, store, run).result()
     assert store.artifacts.exists(pending) and finish(store, run).status == "finished"
 
 
@@ -114,8 +113,7 @@ def test_a_database_that_shares_the_artifacts_cannot_collect_them(
 def test_two_promotions_at_once_are_taken_in_turn(store, drawn):
     trained = [started(store, drawn, epochs=1, seed=seed) for seed in range(2)]
     for run in trained:
-        train(store, run)
-        evaluate_run(store, run)
+        score(store, run)
     together = Barrier(2)
 
     def at_once(act, items):

@@ -5,14 +5,13 @@ import pytest
 import torch
 
 from fce_core import FceError, create_model, load_recipe
-from fce_core.data.preprocessing import Canvas, Preprocessing
+from fce_core.encoders.transform import InputSize, Transform
 from fce_core.training.history import best_epoch
-from fce_core.training.loop import Images, Trainer
+from fce_core.training.images import Images
+from fce_core.training.loop import Trainer
 from tests.making import TINY, cohort, tissue
 
-PREPROCESSING = Preprocessing(
-    canvas=Canvas(height=40, width=60), crop=32, mean=[0.5] * 3, std=[0.25] * 3
-)
+TRANSFORM = Transform(size=InputSize(height=40, width=60), crop=32, mean=[0.5] * 3, std=[0.25] * 3)
 
 
 def images(count, seed, flipped=False):
@@ -29,7 +28,7 @@ def trainer(recipe="default", validation=None, device="cpu", **settings):
     torch.manual_seed(recipe.seed)
     network = create_model(recipe.model, pretrained=False)
     validation = validation or images(9, 100)
-    return Trainer(network, recipe, PREPROCESSING, images(33, 0), validation, torch.device(device))
+    return Trainer(network, recipe, TRANSFORM, 32, images(33, 0), validation, torch.device(device))
 
 
 def weights(trained):

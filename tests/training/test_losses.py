@@ -26,7 +26,9 @@ def test_the_loss_equals_values_worked_by_hand(balance, expected):
 
 def test_the_recipes_losses():
     def loss(name):
-        return make_loss(Recipe(loss=name, class_weights=False), TARGETS, 2)(LOGITS, TARGETS).item()
+        return make_loss(Recipe(loss=name, class_weights=False).training, TARGETS, 2)(
+            LOGITS, TARGETS
+        ).item()
 
     assert loss("cross_entropy") == pytest.approx(F.cross_entropy(LOGITS, TARGETS).item())
     assert loss("focal") == pytest.approx((0.0089257 + 0.3298647) / 2, abs=1e-6)

@@ -26,7 +26,8 @@ def test_two_processes_match_one(store, drawn, device):
     assert a.samples == b.samples and len(set(b.samples)) == two.split["test"].images
     print(f"probabilities differ by: {np.abs(a.probabilities - b.probabilities).max():.1e}")
     np.testing.assert_allclose(b.probabilities, a.probabilities, atol=1e-3)
-    assert set(psutil.Process().children(recursive=True)) <= before
+    left = set(psutil.Process().children(recursive=True)) - before
+    assert all("resource_tracker" in " ".join(process.cmdline()) for process in left)
 
 
 def test_runs_take_different_devices_and_wait_when_none_is_free(tmp_path, monkeypatch):

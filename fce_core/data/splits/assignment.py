@@ -1,20 +1,22 @@
-"""Dealing whole groups into buckets so that each class is spread as asked."""
+"""Stratified group assignment: whole groups go to buckets, with each class spread as asked."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fce_core.data.groups import group_indices
+
 UNASSIGNED = -1
 
-# Many groups even out by themselves, so the more there are, the fewer deals are tried.
+# Many groups even out by themselves, so the more there are, the fewer assignments are tried.
 _MOST_TRIES = 16
-_GROUPS_TO_DEAL = 2000
+_GROUPS_TO_ASSIGN = 2000
 
 
 def class_counts(groups: Sequence[str], labels: Sequence[object]) -> tuple[NDArray, NDArray]:
     """Each sample's group as a number, and the images of each class in each group."""
-    _, group_of = np.unique(groups, return_inverse=True)
+    group_of = np.array(group_indices(groups))
     _, class_of = np.unique(np.asarray(labels), return_inverse=True)
     counts = np.zeros((group_of.max() + 1, class_of.max() + 1))
     np.add.at(counts, (group_of, class_of), 1)
@@ -23,43 +25,45 @@ def class_counts(groups: Sequence[str], labels: Sequence[object]) -> tuple[NDArr
 
 def assign_groups(
     counts: NDArray,
-    shares: Sequence[float],
+    fractions: Sequence[float],
     rng: np.random.Generator,
-    dealt: NDArray | None = None,
+    assigned: NDArray | None = None,
 ) -> NDArray:
-    """The bucket of each group, given its images per class. Groups in `dealt` stay where they are.
+    """The bucket of each group, given its images per class. Groups in `assigned` stay put.
 
-    Of several random deals, this is the one whose buckets are nearest their shares of each class's
-    groups and images. A rare class reaches the buckets in the order of `shares`.
+    Of several random assignments, this is the one whose buckets are nearest their fractions of each
+    class's groups and images. A rare class reaches the buckets in the order of `fractions`.
 
-    scikit-learn's StratifiedGroupKFold cannot do this: it has no unequal shares and no groups that
-    are already placed, and it places the largest groups the same way whatever the seed.
+    scikit-learn's StratifiedGroupKFold cannot do this: it has no unequal fractions and no groups
+    that are already placed, and it places the largest groups the same way whatever the seed.
     """
-    wanted = np.asarray(shares, dtype=float) / sum(shares)
+    wanted = np.asarray(fractions, dtype=float) / sum(fractions)
     present = counts > 0
-    # Each group's part of each class, by groups and by images. A score's certainty rests on the
-    # first more than on the second.
-    parts = np.hstack([2 * present / present.sum(0).clip(1), counts / counts.sum(0).clip(1)])
-    start = np.full(len(counts), UNASSIGNED) if dealt is None else dealt
-    tries = int(np.clip(_GROUPS_TO_DEAL // max(1, len(counts)), 1, _MOST_TRIES))
-    return min((_deal_once(parts, wanted, start, rng) for _ in range(tries)), key=lambda d: d[0])[1]
+    # Each group's fraction of each class, by groups and by images. A score's certainty rests on
+    # the first more than on the second.
+    weights = np.hstack([2 * present / present.sum(0).clip(1), counts / counts.sum(0).clip(1)])
+    start = np.full(len(counts), UNASSIGNED) if assigned is None else assigned
+    tries = int(np.clip(_GROUPS_TO_ASSIGN // max(1, len(counts)), 1, _MOST_TRIES))
+    candidates = [_assign_once(weights, wanted, start, rng) for _ in range(tries)]
+    _, buckets = min(candidates, key=lambda candidate: candidate[0])
+    return buckets
 
 
-def _deal_once(
-    parts: NDArray, wanted: NDArray, start: NDArray, rng: np.random.Generator
+def _assign_once(
+    weights: NDArray, wanted: NDArray, start: NDArray, rng: np.random.Generator
 ) -> tuple[float, NDArray]:
     """In random order, each group goes to a bucket that lacks its class or needs it most."""
-    buckets, targets = start.copy(), wanted[:, None] * parts.sum(0)
-    held = np.stack([parts[buckets == bucket].sum(0) for bucket in range(len(wanted))])
+    buckets, targets = start.copy(), wanted[:, None] * weights.sum(0)
+    totals = np.stack([weights[buckets == bucket].sum(0) for bucket in range(len(wanted))])
     sizes = np.bincount(buckets[buckets != UNASSIGNED], minlength=len(wanted))
     interchangeable = len(set(wanted)) == 1
     for group in rng.permutation(np.flatnonzero(buckets == UNASSIGNED)):
-        lacking = np.flatnonzero(((held == 0) & (parts[group] > 0)).any(1))
+        lacking = np.flatnonzero(((totals == 0) & (weights[group] > 0)).any(1))
         if len(lacking):
             bucket = lacking[sizes[lacking].argmin() if interchangeable else 0]
         else:
-            bucket = ((held - targets) @ parts[group]).argmin()
+            bucket = ((totals - targets) @ weights[group]).argmin()
         buckets[group] = bucket
-        held[bucket] += parts[group]
+        totals[bucket] += weights[group]
         sizes[bucket] += 1
-    return float(((held - targets) ** 2).sum()), buckets
+    return float(((totals - targets) ** 2).sum()), buckets

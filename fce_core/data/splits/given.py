@@ -14,7 +14,7 @@ from fce_core.text.phrases import counted, listing
 def given_subsets(
     samples: list[Sample], plan: SplitPlan, rng: np.random.Generator, notes: list[str]
 ) -> NDArray:
-    """The sides that a sheet or the fold files give, with validation carved out by patient."""
+    """The subsets that a sheet or the fold files give, with validation carved out by patient."""
     given = [(s.split,) if s.split else s.official for s in samples]
     folds = [fold for fold in zip(*given, strict=False) if any(fold)]
     if not folds:
@@ -24,10 +24,14 @@ def given_subsets(
         )
     if plan.folds > len(folds):
         raise FceError(f"The given split has {counted(len(folds), 'fold')}, not {plan.folds}.")
-    sides = np.array([[SUBSETS.index(s) if s else UNUSED for s in f] for f in folds[: plan.folds]])
-    if unlisted := [s.image for s, side in zip(samples, sides[0], strict=True) if side == UNUSED]:
+    subsets = np.array(
+        [[SUBSETS.index(s) if s else UNUSED for s in f] for f in folds[: plan.folds]]
+    )
+    if unlisted := [
+        s.image for s, subset in zip(samples, subsets[0], strict=True) if subset == UNUSED
+    ]:
         notes.append(f"Left out, as the fold files do not name them: {listing(unlisted, 5)}.")
-    for fold in sides:
+    for fold in subsets:
         if TEST not in fold and VALIDATION in fold:
             fold[fold == VALIDATION] = TEST
             notes.append("The given split has no test images, so its validation images serve.")
@@ -39,4 +43,4 @@ def given_subsets(
             carved = np.full(len(counts), UNASSIGNED)
             carve_validation(carved, counts, plan, rng)
             fold[rows] = carved[group_of]
-    return sides
+    return subsets

@@ -26,7 +26,7 @@ def default_protocol(samples: Sequence[Sample], test_site: str | None = None) ->
 def make_split(dataset: Sequence[Sample], plan: SplitPlan, earlier: Sequence[Split] = ()) -> Split:
     """`earlier` holds this plan's splits of other versions of the dataset.
 
-    Their sides are kept, if they were dealt for the same classes and still make a usable split.
+    Their subsets are kept, if they were assigned for the same classes and are still usable.
     """
     samples = select(dataset, plan.task, plan.magnification)
     if len(classes := classes_of(samples)) < 2:
@@ -41,7 +41,7 @@ def make_split(dataset: Sequence[Sample], plan: SplitPlan, earlier: Sequence[Spl
             return _checked_split(dataset, samples, plan, inherited)
     split = _checked_split(dataset, samples, plan, [])
     if inherited:
-        split.notes.insert(0, "The earlier sides no longer make a split, so this is a new one.")
+        split.notes.insert(0, "The earlier subsets no longer make a split, so this is a new one.")
     return split
 
 
@@ -51,10 +51,10 @@ def _checked_split(
     notes: list[str] = []
     rng = np.random.default_rng(plan.seed)
     if plan.protocol == "official":
-        sides = given_subsets(samples, plan, rng, notes)
+        subsets = given_subsets(samples, plan, rng, notes)
     else:
-        sides = stratified_subsets(dataset, samples, plan, earlier, rng, notes)
-    split = Split(plan, samples, sides, notes)
+        subsets = stratified_subsets(dataset, samples, plan, earlier, rng, notes)
+    split = Split(plan, samples, subsets, notes)
     notes += _check(split)
     return split
 
@@ -65,17 +65,18 @@ def _check(split: Split) -> list[str]:
     unit = "image" if split.plan.protocol == "image" else unit_of(split.samples)
     for fold in range(1, split.plan.folds + 1):
         where = f" of fold {fold}" if split.plan.folds > 1 else ""
-        for side in SUBSETS:
-            present = classes_of(split.samples[i] for i in split.rows(fold, side))
+        for subset in SUBSETS:
+            present = classes_of(split.samples[i] for i in split.rows(fold, subset))
             absent = listing(name for name in split.classes if name not in present)
-            if not present or (absent and side == "train"):
+            if not present or (absent and subset == "train"):
                 lacking = f"no image of {absent}" if present else "no images"
                 raise TooFewImages(
-                    f"The {side} split{where} would have {lacking}: this protocol needs more than "
-                    f"the {counted(len(set(split.units)), unit)} here."
+                    f"The {subset} split{where} would have {lacking}: this protocol needs more "
+                    f"than the {counted(len(set(split.units)), unit)} here."
                 )
-            if absent:
-                notes.append(f"Not in the {side} split{where}: {absent}.")
+            # A run's scores name the classes that its test images lack, but not fold by fold.
+            if absent and (subset != "test" or split.plan.folds > 1):
+                notes.append(f"Not in the {subset} split{where}: {absent}.")
         if split.plan.protocol == "official" and (crossing := split.crossing(fold)):
             notes.append(
                 f"On both sides of the given split{where}: "

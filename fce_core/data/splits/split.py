@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from fce_core.data.groups import group_indices
 from fce_core.data.samples import SUBSETS, Sample, Subset
 from fce_core.data.splits.assignment import UNASSIGNED
 from fce_core.data.tasks import Task, classes_of
@@ -55,16 +56,20 @@ class Split:
         """What this protocol treats as independent, for any further split of the training data."""
         return [s.pixels if self.plan.protocol == "image" else s.group for s in self.samples]
 
-    def rows(self, fold: int, *sides: Subset) -> NDArray:
-        """Indices of the samples on these sides. Folds count from 1."""
-        return np.flatnonzero(np.isin(self.subsets[fold - 1], [SUBSETS.index(s) for s in sides]))
+    @property
+    def unit_indices(self) -> NDArray:
+        return np.array(group_indices(self.units))
+
+    def rows(self, fold: int, *subsets: Subset) -> NDArray:
+        """Indices of the samples in these subsets. Folds count from 1."""
+        return np.flatnonzero(np.isin(self.subsets[fold - 1], [SUBSETS.index(s) for s in subsets]))
 
     def table(self) -> Iterator[list[object]]:
         yield ["image", "patient", "label", "fold", "split"]
-        for fold, sides in enumerate(self.subsets.tolist(), start=1):
-            for s, side in zip(self.samples, sides, strict=True):
-                if side != UNUSED:
-                    yield [s.image, s.patient, s.label, fold, SUBSETS[side]]
+        for fold, subsets in enumerate(self.subsets.tolist(), start=1):
+            for s, subset in zip(self.samples, subsets, strict=True):
+                if subset != UNUSED:
+                    yield [s.image, s.patient, s.label, fold, SUBSETS[subset]]
 
     def crossing(self, fold: int) -> list[str]:
         """The groups that this fold both tests on and learns from."""

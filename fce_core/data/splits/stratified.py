@@ -1,4 +1,4 @@
-"""The patient and image protocols, which deal groups to the sides and inherit earlier sides."""
+"""The patient and image protocols, which assign groups to subsets and inherit earlier ones."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,42 +26,46 @@ def stratified_subsets(
     group_of, counts = class_counts(units, [s.label for s in samples])
     names = np.empty(len(counts), dtype=object)
     names[group_of] = [s.image if plan.protocol == "image" else s.group for s in samples]
-    sides = _inherited(
+    subsets = _inherited(
         dataset, dict(zip(units, group_of, strict=True)), names, plan, earlier, notes
     )
-    known = sides.copy()
+    known = subsets.copy()
 
     if plan.test_site:
-        sides[:, np.unique(group_of[_at_site(samples, plan.test_site, notes)])] = TEST
+        subsets[:, np.unique(group_of[_at_site(samples, plan.test_site, notes)])] = TEST
     elif plan.folds > 1:
-        # A known group that no fold tests is in a bucket of its own, to which nothing is dealt.
-        tested_in = np.where((sides == TEST).any(0), (sides == TEST).argmax(0), plan.folds)
-        new = sides[0] == UNASSIGNED
+        # A known group that no fold tests is in a bucket of its own, which gets no new groups.
+        tested_in = np.where((subsets == TEST).any(0), (subsets == TEST).argmax(0), plan.folds)
+        new = subsets[0] == UNASSIGNED
         tested_in[new] = UNASSIGNED
         if new.all() and len(counts) < plan.folds:
             raise TooFewImages(f"{len(counts)} {plan.protocol}s cannot fill {plan.folds} folds.")
-        tested_in = _deal_folds(counts, plan.folds, rng, tested_in)
-        sides[(tested_in == np.arange(plan.folds)[:, None]) & new] = TEST
+        tested_in = _assign_folds(counts, plan.folds, rng, tested_in)
+        subsets[(tested_in == np.arange(plan.folds)[:, None]) & new] = TEST
     else:
-        shares = (1 - plan.test_share - plan.validation_share, plan.test_share)
+        fractions = (1 - plan.test_share - plan.validation_share, plan.test_share)
         # A rare class goes to training first, then to test, then to validation.
         order = np.array([TRAIN, TEST, VALIDATION])
-        dealt = np.where(sides[0] == UNASSIGNED, UNASSIGNED, order[sides[0]])
-        sides[0] = order[assign_groups(counts, (*shares, plan.validation_share), rng, dealt)]
+        assigned = np.where(subsets[0] == UNASSIGNED, UNASSIGNED, order[subsets[0]])
+        subsets[0] = order[
+            assign_groups(counts, (*fractions, plan.validation_share), rng, assigned)
+        ]
 
-    for fold, before in zip(sides, known, strict=True):
+    for fold, before in zip(subsets, known, strict=True):
         carve_validation(fold, counts, plan, rng)
         for group in _fill_training(fold, counts, at_site=bool(plan.test_site)):
             if before[group] != UNASSIGNED:
                 notes.append(f"{names[group]} moved to training, which lacked one of its classes.")
-    return sides[:, group_of]
+    return subsets[:, group_of]
 
 
-def _deal_folds(counts: NDArray, folds: int, rng: np.random.Generator, dealt: NDArray) -> NDArray:
-    tested = dealt != folds
-    dealt = dealt.copy()
-    dealt[tested] = assign_groups(counts[tested], [1.0] * folds, rng, dealt[tested])
-    return dealt
+def _assign_folds(
+    counts: NDArray, folds: int, rng: np.random.Generator, assigned: NDArray
+) -> NDArray:
+    tested = assigned != folds
+    assigned = assigned.copy()
+    assigned[tested] = assign_groups(counts[tested], [1.0] * folds, rng, assigned[tested])
+    return assigned
 
 
 def _inherited(
@@ -72,7 +76,7 @@ def _inherited(
     earlier: Sequence[Split],
     notes: list[str],
 ) -> NDArray:
-    """(folds, groups): the side that each group had before, traced by patient id and by pixels."""
+    """(folds, groups): each group's earlier subset, traced by patient id and by pixels."""
 
     def marks(sample: Sample) -> list[str]:
         owner = plan.protocol != "image" and (sample.patient or sample.slide)
@@ -90,15 +94,15 @@ def _inherited(
         if group is not None:
             had[group].update(*(history.get(mark, ()) for mark in marks(sample)))
 
-    sides = np.full((plan.folds, len(names)), UNASSIGNED)
+    subsets = np.full((plan.folds, len(names)), UNASSIGNED)
     for group, columns in ((g, np.array(list(c))) for g, c in had.items() if c):
         agreed = (columns == columns[0]).all(0)
-        sides[:, group] = np.where(agreed, columns[0], TRAIN)
+        subsets[:, group] = np.where(agreed, columns[0], TRAIN)
         if not agreed.all():
-            notes.append(f"{names[group]} had been on different sides, and is now in training.")
-    if kept := int((sides[0] != UNASSIGNED).sum()):
-        notes.insert(0, f"Inherits the earlier sides of {counted(kept, plan.protocol)}.")
-    return sides
+            notes.append(f"{names[group]} had been in different subsets, and is now in training.")
+    if kept := int((subsets[0] != UNASSIGNED).sum()):
+        notes.insert(0, f"Inherits the earlier subsets of {counted(kept, plan.protocol)}.")
+    return subsets
 
 
 def _at_site(samples: Sequence[Sample], site: str, notes: list[str]) -> NDArray:
@@ -107,28 +111,30 @@ def _at_site(samples: Sequence[Sample], site: str, notes: list[str]) -> NDArray:
         sites = sorted({s.site for s in samples if s.site})
         hint = suggest(site, sites) or "The dataset records no sites."
         raise FceError(f"No image is from the site '{site}'. {hint}")
-    groups = np.array([s.group for s in samples])
+    groups = np.array([s.group for s in samples], dtype=object)
     if both := sorted(set(groups[inside]) & set(groups[~inside])):
         notes.append(f"Also imaged at another site, and wholly in test: {listing(both)}.")
     return inside
 
 
 def carve_validation(
-    sides: NDArray, counts: NDArray, plan: SplitPlan, rng: np.random.Generator
+    subsets: NDArray, counts: NDArray, plan: SplitPlan, rng: np.random.Generator
 ) -> None:
-    """Deal the groups that have no side yet into training and validation."""
-    learning = sides != TEST
-    share = plan.validation_share / (1 - plan.test_share)
-    if (sides == UNASSIGNED).any():
-        sides[learning] = assign_groups(counts[learning], (1 - share, share), rng, sides[learning])
+    """Assign the groups that have no subset yet to training and validation."""
+    learning = subsets != TEST
+    fraction = plan.validation_share / (1 - plan.test_share)
+    if (subsets == UNASSIGNED).any():
+        subsets[learning] = assign_groups(
+            counts[learning], (1 - fraction, fraction), rng, subsets[learning]
+        )
 
 
-def _fill_training(sides: NDArray, counts: NDArray, at_site: bool) -> list[int]:
+def _fill_training(subsets: NDArray, counts: NDArray, at_site: bool) -> list[int]:
     """Move a group into training for each class that training lacks. A held-out site stays out."""
     moved = []
     for has_class in (counts > 0).T:
-        movable = np.flatnonzero(has_class & ~((sides == TEST) & at_site))
-        if len(movable) and not (sides[has_class] == TRAIN).any():
-            moved.append(int(movable[sides[movable].argmin()]))
-            sides[moved[-1]] = TRAIN
+        movable = np.flatnonzero(has_class & ~((subsets == TEST) & at_site))
+        if len(movable) and not (subsets[has_class] == TRAIN).any():
+            moved.append(int(movable[subsets[movable].argmin()]))
+            subsets[moved[-1]] = TRAIN
     return moved

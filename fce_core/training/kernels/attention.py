@@ -35,13 +35,15 @@ class _Pool(torch.autograd.Function):
             torch.zeros(batch, n if by_strip else 1, channels) for n in (height, width)
         )
         _sum_strips(x, rows, columns)
-        context.shares = [own.shape[1] / (height * width) for own in (rows, columns)]
-        return x, rows.mul_(context.shares[0]), columns.mul_(context.shares[1])
+        context.fractions = [strip.shape[1] / (height * width) for strip in (rows, columns)]
+        return x, rows.mul_(context.fractions[0]), columns.mul_(context.fractions[1])
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         dx, rows, columns = gradients
-        _add_strips(dx := dx.contiguous(), rows * context.shares[0], columns * context.shares[1])
+        _add_strips(
+            dx := dx.contiguous(), rows * context.fractions[0], columns * context.fractions[1]
+        )
         return dx, None
 
 

@@ -140,8 +140,10 @@ def sigmoid(x: Any) -> Any:
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index_kinds = signature.args[:2]
     index = [
-        context.cast(builder, value, own, types.intp)
-        for value, own in zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
+        context.cast(builder, value, index_kind, types.intp)
+        for value, index_kind in zip(
+            cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True
+        )
     ]
     array = context.make_array(kind)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, index)

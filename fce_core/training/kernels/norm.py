@@ -105,5 +105,5 @@ def _input_gradient(
         for p in range(x.shape[1]):
             for c in range(0, x.shape[2], LANES):
                 standard, gradient = _before_activation(x, dy, terms, (b, p, c), activate)
-                own = gradient - load(means, (0, c)) - standard * load(means, (1, c))
-                store(dx, (b, p, c), own * load(terms, (2, c)))
+                residual = gradient - load(means, (0, c)) - standard * load(means, (1, c))
+                store(dx, (b, p, c), residual * load(terms, (2, c)))

@@ -1,0 +1,1 @@
+"""Bags of vectors, and computing those that are not yet stored."""
