@@ -42,8 +42,8 @@ class Bench:
         yield faster("Training plain B0, against fastai", ours, theirs)
 
     def reinhard(self) -> Iterator[Row]:
-        sides = "product.reinhard_rate", "rivals.torchstain_rate"
-        yield faster("Reinhard, against torchstain", *(alone(s, self.files(32)) for s in sides))
+        both = "product.reinhard_rate", "rivals.torchstain_rate"
+        yield faster("Reinhard, against torchstain", *(alone(s, self.files(32)) for s in both))
 
     def prepare(self) -> Iterator[Row]:
         tenth, whole = self.folder(_FULL_SET // 10), self.folder(_FULL_SET)
@@ -52,10 +52,10 @@ class Bench:
             first, second = (cost(FCE, "prepare", whole, FCE_HOME=home) for _ in range(2))
         with tempfile.TemporaryDirectory() as home:
             small = cost(FCE, "prepare", tenth, FCE_HOME=home)
-        yield share("Preparing 7,909 PNGs, against decoding (s)", first.seconds, decoding)
-        yield share("A second time, against the first (s)", second.seconds, first.seconds)
-        yield share("Against a tenth of them (s)", first.seconds, small.seconds)
-        yield share("Against a tenth of them (MB)", first.megabytes, small.megabytes)
+        yield ratio("Preparing 7,909 PNGs, against decoding (s)", first.seconds, decoding)
+        yield ratio("A second time, against the first (s)", second.seconds, first.seconds)
+        yield ratio("Against a tenth of them (s)", first.seconds, small.seconds)
+        yield ratio("Against a tenth of them (MB)", first.megabytes, small.megabytes)
 
     def commands(self) -> Iterator[Row]:
         from flows.server import prefect_server
@@ -69,7 +69,7 @@ class Bench:
         bare = usual_seconds(3, sys.executable, "-m", "benchmarks.steps", data)
         yield "A tiny run, against its steps with no flow (s)", ours, bare, f"+{ours - bare:.1f} s"
         for command, limit in (("--help", 0.3), ("runs", 1)):
-            yield share(
+            yield ratio(
                 f"fce {command}, against its limit (s)", usual_seconds(5, FCE, command), limit
             )
 
@@ -79,19 +79,18 @@ class Bench:
         ours, run = alone("product.training_rate", recipe, self.folder(456 * self.scale), settings)
         plain = alone("plain.training_rate", recipe, self.files(trained))
         yield faster(f"Training {recipe}", ours, plain)
-        rates = alone("product.prediction_rates", run, self.files(256))
+        ours, ours_singly = alone("product.prediction_rates", run, self.files(256))
         together = alone("plain.prediction_rate", recipe, self.files(predicted))
         singly = alone("plain.one_image_rate", recipe, self.files(32)[:31])
-        for precision, (ours, ours_singly) in rates.items():
-            yield faster(f"Predicting PNGs, {name}, {precision}", ours, together)
-            yield faster(f"One warm image, {name}, {precision}", ours_singly, singly)
+        yield faster(f"Predicting PNGs, {name}", ours, together)
+        yield faster(f"One warm image, {name}", ours_singly, singly)
 
 
 def faster(work: str, ours: float, theirs: float) -> Row:
     return f"{work} (images/s)", ours, theirs, f"{ours / theirs:.1f}×"
 
 
-def share(work: str, ours: float, theirs: float) -> Row:
+def ratio(work: str, ours: float, theirs: float) -> Row:
     return work, ours, theirs, f"{ours / theirs:.3g}×"
 
 
@@ -109,8 +108,8 @@ def main() -> None:
         print("| Work | FCE | Yardstick | Ratio |\n|---|---|---|---|")
         for group in given.only:
             rows: Callable[[], Iterator[Row]] = getattr(bench, group)
-            for work, ours, theirs, ratio in rows():
-                print(f"| {work} | {ours:.3g} | {theirs:.3g} | {ratio} |", flush=True)
+            for work, ours, theirs, verdict in rows():
+                print(f"| {work} | {ours:.3g} | {theirs:.3g} | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

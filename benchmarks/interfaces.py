@@ -35,7 +35,7 @@ def add_runs(store: Store, original: str, count: int) -> None:
         (evaluation,) = rows(tables.EvaluationRow, id=original)
         scores = rows(tables.ScoreRow, evaluation_id=original)
         copies = [f"c{number:08}" for number in range(count)]
-        older = {"created_at": run["created_at"] - timedelta(days=1), "fingerprint": ""}
+        older = {"created_at": run["created_at"] - timedelta(days=1)}
         for table, values in (
             (tables.RunRow, [run | older | {"id": c} for c in copies]),
             (tables.EvaluationRow, [evaluation | {"id": c, "run_id": c} for c in copies]),

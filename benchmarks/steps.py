@@ -2,11 +2,14 @@
 
 import sys
 
-from fce_core.runtime.startup import collect_garbage_seldom, import_training
+from fce_core.runtime.allocator import keep_freed_memory
+from fce_core.runtime.startup import collect_garbage_seldom
 
 if __name__ == "__main__":
     collect_garbage_seldom()
-    import_training()
+    keep_freed_memory()
+    import skops.io  # noqa: F401 (first, as the command imports it)
+
     from fce_core.pipeline.report import write_report
     from fce_core.storage.store import open_store
     from tests.running import finished
