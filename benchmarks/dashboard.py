@@ -15,7 +15,7 @@ from tests import services
 LAST = {
     "runs": "Scores are on the test split",
     "compare": "What differs",
-    "run": "Accuracy by share answered",
+    "run": "Accuracy by coverage",
     "studies": "one seed",
     "data": "The patients with most images",
     "predict": "Uploads are not kept",
@@ -45,7 +45,7 @@ def page_seconds(home: Path, images: list[Path]) -> dict[str, float]:
     ):
         services.until(lambda: services.answers(f"{url}/_stcore/health"))
         visits = [_visit(page, url, image) for image in images]
-    return {title: statistics.median(own[title] for own in visits) for title in visits[0]}
+    return {title: statistics.median(visit[title] for visit in visits) for title in visits[0]}
 
 
 def _visit(page: Any, url: str, image: Path) -> dict[str, float]:
