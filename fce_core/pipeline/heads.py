@@ -19,7 +19,7 @@ from fce_core.embeddings.embedder import Embedder
 from fce_core.heads.calibrating import calibrate
 from fce_core.heads.cross_fitting import CrossFitted
 from fce_core.heads.examples import MAX_EXAMPLES, Examples, subsample
-from fce_core.heads.fitting import FittedHeads, fit_on_fine_tuned, fit_on_frozen
+from fce_core.heads.fitting import fit_on_fine_tuned, fit_on_frozen
 from fce_core.heads.head import Head
 from fce_core.heads.kind import HeadOptions
 from fce_core.heads.selection import Choice, select_head
@@ -102,7 +102,6 @@ def _fit_fold(recipe: Recipe, split: Split, number: int, embedder: Embedder) -> 
     samples = [split.samples[row] for row in rows]
     examples = Examples(embedder.load(samples), split.targets[rows], split.unit_indices[rows])
 
-    fitted: FittedHeads
     if encoder.spec.is_fine_tuned:
         is_training = np.isin(rows, split.rows(number, "train"))
         fitted = fit_on_fine_tuned(
@@ -116,10 +115,8 @@ def _fit_fold(recipe: Recipe, split: Split, number: int, embedder: Embedder) -> 
         fitted = fit_on_frozen(examples, blocks, head_options(recipe))
 
     unit = "image" if split.plan.protocol == "image" else unit_of(split.samples)
-    positive, decision = (
-        positive_index(split.classes, recipe.outcome.positive_class),
-        recipe.decision,
-    )
+    positive = positive_index(split.classes, recipe.outcome.positive_class)
+    decision = recipe.decision
     calibrated = calibrate(fitted, positive, decision.threshold, decision.target_sensitivity, unit)
     if recipe.heads.choose_head:
         choice = select_head(calibrated.heads, fitted.held_out, recipe.heads.head, unit)
